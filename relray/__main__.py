@@ -1,0 +1,3 @@
+from relray.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The networks, and how they are saved and loaded. Nothing here knows of Ray."""
