@@ -1,0 +1,1 @@
+"""The Parquet tables of an output: writing, reading, checking and exporting them."""
