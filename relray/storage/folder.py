@@ -1,6 +1,7 @@
 """A folder of files, on a local disk or under an S3 prefix. No file is ever seen half written."""
 
 import os
+import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
@@ -10,8 +11,6 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from relray.storage.uris import absolute, is_s3, join, local_path
-
-PARTIAL = ".partial"  # ends the name of a local file that is still being written
 
 
 class Folder(ABC):
@@ -89,7 +88,7 @@ class LocalFolder(Folder):
     def create(self, name: str) -> Iterator[Path]:
         target = self.path / name
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             yield partial
             _sync(partial)
@@ -117,6 +116,11 @@ def open_folder(location: str | os.PathLike[str]) -> Folder:
 
     s3.check_reachable(join(uri))
     return S3Folder(uri)
+
+
+def is_partial(name: str) -> bool:
+    """Whether this is a local file that `create` is still filling, or that a crash left."""
+    return bool(re.search(r"(^|/)\.[0-9a-f]{32}\.partial$", name))
 
 
 def _rename(source: Path, target: Path) -> None:

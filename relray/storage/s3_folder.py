@@ -89,6 +89,9 @@ class _RangeReader(io.RawIOBase):
         self._folder, self._name, self._size = folder, name, size
         self._position = 0
 
+    def __copy__(self) -> "_RangeReader":
+        return _RangeReader(self._folder, self._name, self._size)
+
     def readable(self) -> bool:
         return True
 
