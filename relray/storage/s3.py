@@ -5,7 +5,7 @@ import os
 import random
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -40,6 +40,7 @@ _KIND_OF_STATUS = {
     403: "denied",
     404: "missing",
     412: "changed",
+    416: "changed",
     429: "throttled",
     500: "network",
     502: "network",
@@ -72,6 +73,12 @@ def client(seconds: float | None = None) -> Any:
 
 @functools.lru_cache(maxsize=4)
 def _client(seconds: float, *_cache_key: object) -> Any:
+    return new_client(seconds)
+
+
+def new_client(seconds: float) -> Any:
+    """A client of the caller's own, to add event handlers to."""
+
     # botocore's own retries give up within a second or so of an outage, and altogether once a
     # burst of throttling has spent their quota. Long jobs need a limit in time instead.
     def needs_retry(
@@ -144,17 +151,27 @@ def explained(uri: str, action: str = "read") -> Iterator[None]:
         raise RelrayError(f"Cannot {action} {uri}: {cause(error)}. {remedy}") from error
 
 
-def check_reachable(uri: str) -> None:
-    """Fails within seconds on a wrong endpoint, bucket or credentials. Call it first."""
+def check_reachable(uri: str, *, may_be_denied: bool = False) -> None:
+    """Fails within seconds on a wrong endpoint, bucket or credentials. Call it first.
+
+    `may_be_denied` lets good credentials pass that may read objects but not list them.
+    """
     bucket, key = split_s3(uri)
     with explained(uri, "list"):
         hasty = client(min(patience(), FIRST_CONTACT))
-        hasty.list_objects_v2(Bucket=bucket, Prefix=key, MaxKeys=1)
+        try:
+            hasty.list_objects_v2(Bucket=bucket, Prefix=key, MaxKeys=1)
+        except exceptions.ClientError as error:
+            if not (may_be_denied and error_code(error) == "AccessDenied"):
+                raise
 
 
-def read(uri: str, **options: Any) -> tuple[bytes, str]:
+def read(
+    uri: str, *, check: Callable[[str, int], None] | None = None, **options: Any
+) -> tuple[bytes, str]:
     """An object's bytes and ETag. `options` are `get_object`'s; failures are botocore's.
 
+    `check` sees the ETag and the length before any of the body is read, and may raise.
     The client retries up to the response's headers. A body that breaks off is retried here.
     """
     bucket, key = split_s3(uri)
@@ -163,6 +180,8 @@ def read(uri: str, **options: Any) -> tuple[bytes, str]:
         response = client().get_object(Bucket=bucket, Key=key, **options)
         try:
             with response["Body"]:
+                if check:
+                    check(response["ETag"], response["ContentLength"])
                 return response["Body"].read(), response["ETag"]
         except NETWORK_FAILURES:
             if (wait := next(waits, None)) is None:
