@@ -1,0 +1,1 @@
+"""Public data formats, each read into one record type."""

@@ -1,0 +1,1 @@
+"""Metrics, and what the `eval` commands do."""
