@@ -6,8 +6,10 @@ import uuid
 from pathlib import Path
 
 import duckdb
+import numpy as np
 
 from relray.storage.folder import Folder, LocalFolder
+from relray.tables.keys import keys_in, sorted_keys
 from relray.tables.schemas import OBJECT, RELATIONSHIP
 
 
@@ -53,6 +55,14 @@ def connect(folder: Folder, files: dict[str, list[str]]) -> duckdb.DuckDBPyConne
         database.execute(f"create view {table} as from {source}")
     database.execute(f"create view scene_graphs as {SCENE_GRAPHS}")
     return database
+
+
+def keys_where(
+    cursor: duckdb.DuckDBPyConnection, condition: str, among: str = "scene_graphs"
+) -> np.ndarray:
+    """The sorted keys of the images that meet a condition in SQL."""
+    chosen = cursor.sql(f"from {among}").filter(condition).project("image_id")
+    return sorted_keys([keys_in(batch) for batch in chosen.to_arrow_reader(100_000)])
 
 
 def literal(text: str) -> str:

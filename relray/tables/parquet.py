@@ -17,7 +17,7 @@ class DamagedFileError(RelrayError):
 
     def __init__(self, uri: str, cause: str) -> None:
         super().__init__(f"{uri} {cause}. Check the output with `relray verify`.")
-        self.cause = cause
+        self.problem = f"{uri} {cause}"
 
 
 def write_rows(folder: Folder, name: str, schema: pa.Schema, rows: Iterable[pa.Table]) -> int:

@@ -73,7 +73,10 @@ class Plan:
         found, places = find(keys, self._keys)
         known = np.zeros(len(keys), _KNOWN)
         known[found] = self._known[places]
-        unchanged = found & (known["version"] == _version_hashes(rows))
+        versions = _version_hashes(rows)
+        # No version: it could not be looked at. An unmounted disk must not undo good results.
+        kept = (versions == hash("")) & (known["attempts"] == 0)
+        unchanged = found & ((known["version"] == versions) | kept)
         known[~unchanged] = 0
         return unchanged, known
 

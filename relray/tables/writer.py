@@ -13,7 +13,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -113,9 +113,11 @@ class Writer:
         """Finishes the write that a crash cut short, and deletes what it left behind."""
         if self._state.unfinished:
             self._commit(self._state)
+        names = set(self._folder.names())
         # An intent even for this: a writer that has been deposed must not delete staged files.
-        if leftovers := [name for name in self._folder.names() if _is_leftover(name)]:
+        if leftovers := sorted(filter(_is_leftover, names)):
             self._commit(State(self._state.parts, withdraw=leftovers))
+        _write_blanks(self._folder, present=names)
 
     def _stage(self, draft: Draft, publish: list[str]) -> Part | None:
         part = Part(_new_name(), {}, draft.loose)
@@ -161,7 +163,8 @@ def open_writer(
     output = Output(location)
     with _explained(output.folder):
         if create and read_state(output.folder) is None:
-            _lay_out(output.folder)
+            refuse_foreign(output.folder)
+            _write_blanks(output.folder)
         else:
             output.state()  # refuses, untouched, what is no output or is too new
         lease = acquire(output.folder, STATE, State().document(), notify)
@@ -184,10 +187,10 @@ def refuse_foreign(folder: Folder) -> None:
             )
 
 
-def _lay_out(folder: Folder) -> None:
-    refuse_foreign(folder)
+def _write_blanks(folder: Folder, present: Collection[str] = ()) -> None:
     for table, schema in schemas.TABLES.items():
-        write_rows(folder, blank_file(table), schema, [])
+        if blank_file(table) not in present:
+            write_rows(folder, blank_file(table), schema, [])
 
 
 @contextmanager
