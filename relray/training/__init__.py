@@ -1,0 +1,1 @@
+"""One Ray Train loop, and a small recipe for each model."""
