@@ -5,22 +5,27 @@ That is why Ray is pinned to one minor version. A name that has gone raises; it 
 """
 
 import os
+import secrets
 import signal
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import DEFAULT, patch
 
 import ray
 from ray._private import log, node, ray_constants, utils, worker
+from ray._raylet import AuthenticationTokenLoader
 
 from relray.errors import RelrayError
 
 _PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: the node's address is 127.0.0.1
     "RAY_USAGE_STATS_ENABLED": "0",
+    # Otherwise Ray's two agents outlive a killed driver by a minute.
+    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
 }
 _PRIVATE_CONFIG = {
     "enable_metrics_collection": False,  # nothing scrapes a private Ray
@@ -42,25 +47,35 @@ def connect(address: str | None = None, **local_options: Any) -> Iterator[None]:
     Inside, Ray's logs stay in its log files, and SIGTERM acts like Ctrl-C.
     """
     with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, RAY_DATA_USAGE_DISABLED="1"))
         stack.enter_context(patch.object(log.PlainRayHandler, "emit", _ignore))
         stack.enter_context(patch.object(worker, "print_to_stdstream", _ignore))
         in_main_thread = threading.current_thread() is threading.main_thread()
         if in_main_thread:
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         if not ray.is_initialized():
+            quietly = _native_logs_muted()(worker.connect)  # for the driver, and no other process
+            stack.enter_context(patch.object(worker, "connect", quietly))
+            stack.callback(AuthenticationTokenLoader.instance().reset_cache)
             stack.callback(ray.shutdown, wait_for_processes=True)
-            with patch.dict(os.environ):  # Ray's processes inherit it; the caller gets theirs back
-                if address := named_address(address):
-                    _join(address)
-                else:
-                    _start(local_options)
+            if address := named_address(address):
+                _join(address)
+            else:
+                _start(local_options)
         if in_main_thread:
             signal.signal(signal.SIGTERM, signal.default_int_handler)
         yield
 
 
+def is_private() -> bool:
+    """Whether this process started the Ray that it uses, which then is this machine alone."""
+    return worker._global_node.is_head()
+
+
 def _start(options: dict[str, Any]) -> None:
-    os.environ.update(_PRIVATE_ENVIRONMENT)
+    # A token of its own keeps out this machine's other users, and leaves no file in `~/.ray`.
+    os.environ.update(_PRIVATE_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    AuthenticationTokenLoader.instance().reset_cache()
     options.setdefault("num_cpus", _usable_cores())
     with (
         # Under `uv run`, Ray would pack up the working folder, photos and all, for its workers.
@@ -106,6 +121,21 @@ def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return min(cores, len(os.sched_getaffinity(0)))
     return cores
+
+
+@contextmanager
+def _native_logs_muted() -> Iterator[None]:
+    """Ray's C++ copies errors to stderr. Its level is read once, and that too it says on stderr."""
+    level = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
+    stderr = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        with patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL=level):
+            yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def _ignore(*_: Any, **__: Any) -> None:
