@@ -25,8 +25,9 @@ REFUSALS = {
     "bad-key": (403, "InvalidAccessKeyId"),
     "archived": (403, "InvalidObjectState"),
 }
-# reset: before the store sees the request. lose: after it has acted. cut, stall: mid-body.
-FAULTS = (*REFUSALS, "reset", "lose", "cut", "stall")
+# reset: before the store sees the request. lose: after it has acted. The rest: mid-body.
+MID_BODY = ("cut", "stall", "trickle")
+FAULTS = (*REFUSALS, "reset", "lose", *MID_BODY)
 
 
 @dataclass
@@ -122,10 +123,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(body[: len(body) // 2] if fault in ("cut", "stall") else body)
+            self.wfile.write(body[: len(body) // 2] if fault in MID_BODY else body)
+        if fault == "trickle":
+            for byte in body[len(body) // 2 :]:
+                if not proxy.closing.wait(0.2):
+                    self.wfile.write(bytes([byte]))
         if fault == "stall":
             proxy.closing.wait()
-        return self.reset() if fault in ("cut", "stall") else None
+        return self.reset() if fault in MID_BODY else None
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 

@@ -105,10 +105,13 @@ def _too_large() -> ImageError:
 
 
 def _is_cut_short(data: bytes, error: Exception) -> bool:
-    if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        return int.from_bytes(data[4:8], "little") + 8 > len(data)
-    if data.startswith((b"II*\0", b"MM\0*")):  # TIFF's directory is often at the end
-        order = "little" if data.startswith(b"II") else "big"
-        if int.from_bytes(data[4:8], order) >= len(data):  # type: ignore[arg-type]
-            return True
-    return re.search("truncated|end of file|not enough", str(error), re.IGNORECASE) is not None
+    """Whether the container points past its end, or else the decoder ran out of bytes."""
+    end = 0
+    if data[8:12] == b"WEBP":
+        end = 8 + int.from_bytes(data[4:8], "little")
+    elif data.startswith((b"II*\0", b"MM\0*")):  # TIFF's directory often comes last
+        end = int.from_bytes(data[4:8], "little" if data.startswith(b"II") else "big")
+    elif data[4:8] == b"ftyp":  # AVIF and HEIF: boxes, each starting with its length
+        while end < len(data) and (length := int.from_bytes(data[end : end + 4], "big")) >= 8:
+            end += length
+    return end > len(data) or "truncated" in str(error).lower()

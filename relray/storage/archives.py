@@ -3,12 +3,13 @@
 import io
 import json
 import posixpath
+import shutil
 import tarfile
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from relray.cache import cached_folder
+from relray.cache import cache_root, cached_folder
 from relray.errors import ImageError
 from relray.storage.entries import Entry, look_up
 from relray.storage.selection import is_archive
@@ -36,25 +37,29 @@ def members(archive: Entry) -> list[Entry]:
         spans, problem = _index(archive._replace(metadata=()))
     except ImageError as error:
         spans, problem = {}, error.args
-    found = [
-        Entry(archive.uri + MEMBER + name, archive.version, size, archive.metadata, offset)
-        for name, (offset, size) in spans.items()
-    ]
+    found = [_member(archive, name, *span) for name, span in spans.items()]
     return [*found, archive._replace(problem=problem)] if problem else found
 
 
 def find(uri: str) -> Entry | None:
     """Like `look_up`, and for the members of archives too."""
-    archive = look_up(name) if (name := archive_of(uri)) else None
+    archive = look_up(holder) if (holder := archive_of(uri)) else None
     if archive is None or archive.problem:
         return look_up(uri)
+    name = uri.removeprefix(archive.uri + MEMBER)
     try:
-        offset, size = _index(archive)[0][uri.removeprefix(archive.uri + MEMBER)]
+        return _member(archive, name, *_index(archive)[0][name])
     except KeyError:
         return Entry(uri, problem=("missing", "The archive has no such file."))
     except ImageError as error:
         return Entry(uri, problem=error.args)
-    return Entry(uri, archive.version, size, offset=offset)
+
+
+def _member(archive: Entry, name: str, offset: int, size: int) -> Entry:
+    member = Entry(archive.uri + MEMBER + name, archive.version, size, archive.metadata, offset)
+    if offset + size > (archive.size_bytes or 0):
+        return member._replace(problem=("truncated", "The archive ends inside this file."))
+    return member
 
 
 @lru_cache(maxsize=16)
@@ -64,8 +69,18 @@ def _index(archive: Entry) -> _Index:
     def write(folder: Path) -> None:
         (folder / "index.json").write_text(json.dumps(_read_index(archive)))
 
-    folder = cached_folder(f"archives/{image_id(archive.uri + archive.version)}", write)
+    folder = cached_folder(_index_name(archive.uri, archive.version), write)
     return json.loads((folder / "index.json").read_text())
+
+
+def drop_index(archive_uri: str, version: str) -> None:
+    """Removes the names of an archive's members from the cache."""
+    _index.cache_clear()
+    shutil.rmtree(cache_root() / _index_name(archive_uri, version), ignore_errors=True)
+
+
+def _index_name(archive_uri: str, version: str) -> str:
+    return f"archives/{image_id(archive_uri + version)}"
 
 
 def _read_index(archive: Entry) -> _Index:

@@ -1,7 +1,9 @@
 """Which kinds of `ImageError` may clear up by themselves, and are retried by later runs.
 
-The others (empty, truncated, undecodable, too_large, archived, missing) last until the file
-changes or is restored.
+The others (empty, truncated, undecodable, too_large, archived, missing, crashed) last until the
+file changes, or until the user asks for a retry.
 """
 
-PASSING = frozenset({"network", "throttled", "denied", "unreadable", "changed", "deleted"})
+PASSING = frozenset(
+    {"network", "throttled", "denied", "unreadable", "changed", "deleted", "model", "no_boxes"}
+)

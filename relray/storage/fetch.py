@@ -14,10 +14,7 @@ def fetch(row: Mapping[str, Any]) -> bytes:
         raise ImageError(*row["problem"])
     if row.get("offset") is None:
         return read_version(row["uri"], row["version"])
-    data = read_version(archive_of(row["uri"]), row["version"], row["offset"], row["size_bytes"])
-    if len(data) < row["size_bytes"]:
-        raise ImageError("truncated", "The archive ends in the middle of this file.")
-    return data
+    return read_version(archive_of(row["uri"]), row["version"], row["offset"], row["size_bytes"])
 
 
 def fetch_uri(uri: str) -> bytes:

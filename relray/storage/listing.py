@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice, pairwise
 from operator import attrgetter
 from pathlib import Path
@@ -15,6 +16,7 @@ from relray.storage import s3
 from relray.storage.entries import Entry, image_error, local_version, look_up
 from relray.storage.uris import S3, join, local_path, printable, split_s3
 
+PAGE = 1000  # keys
 LISTERS = 16  # requests in flight
 _LAST_CHARACTER = "\U0010ffff" * 2  # Unicode keeps it out of text
 _SORTED_AT_ONCE = 100_000  # names of one local folder
@@ -82,11 +84,12 @@ def walk_prefix(uri: str) -> Iterator[Entry]:
     bucket, prefix = split_s3(join(uri))
     client = s3.new_client(s3.patience())
     client.meta.events.register("before-parse.s3.ListObjectsV2", _take_contents)
+    list_page = partial(client.list_objects_v2, Bucket=bucket, MaxKeys=PAGE)
     pool = ThreadPoolExecutor(LISTERS)
 
     def request(span: _Span) -> tuple[_Span, Any]:
         with s3.explained(uri, "list"):
-            return span, client.list_objects_v2(Bucket=bucket, Prefix=span.prefix, **span.position)
+            return span, list_page(Prefix=span.prefix, **span.position)
 
     pending = deque([pool.submit(request, _Span(prefix, {}))])
     try:

@@ -13,7 +13,7 @@ from relray.storage.uris import S3, absolute, is_s3
 
 LOCATION_COLUMNS = (  # where there are several, the earliest counts
     *("uri", "s3_uri", "image_uri", "path", "s3_path", "image_path", "file_path"),
-    *("file", "file_name", "image", "url", "image_url", "key"),
+    *("file", "file_name", "image_file", "image_name", "image", "photo", "url", "image_url", "key"),
 )
 
 

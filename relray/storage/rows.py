@@ -80,13 +80,15 @@ def _rows(path: Path, names: Sequence[str]) -> Iterator[Row]:
         return
     with open_text(path) as lines:
         head = list(islice(lines, HEADER_WITHIN))
+        header = max(_headers(head, names), key=_width, default=None)
         lines.seek(0)
         if suffix in (".jsonl", ".ndjson"):
             yield from _json_rows(lines, names[0])
-        elif header := max(_headers(head, names), key=_width, default=None):
+        elif suffix == ".txt" and (not header or len(header.columns) == 1):
+            texts = map(_unquoted, islice(lines, header.line if header else 0, None))
+            yield from ({names[0]: text} for text in texts if text)
+        elif header:
             yield from _table_rows(lines, header)
-        elif suffix == ".txt":
-            yield from ({names[0]: text} for text in map(_unquoted, lines) if text)
         elif all(map(names_images, filter(None, map(_unquoted, head)))):
             yield from _table_rows(lines, _Header(0, "\t" if suffix == ".tsv" else ",", [names[0]]))
         else:

@@ -1,6 +1,7 @@
 """The S3 client that all of relray uses: how long it retries, and what its failures mean."""
 
 import functools
+import io
 import os
 import random
 import threading
@@ -10,19 +11,29 @@ from contextlib import contextmanager
 from typing import Any
 
 import boto3
+import urllib3
 from botocore import exceptions
 from botocore.config import Config
+from botocore.parsers import ResponseParserError
+from s3transfer.exceptions import RetriesExceededError
 
 from relray.errors import RelrayError
 from relray.storage.uris import split_s3
 
-FAILURES = (exceptions.BotoCoreError, exceptions.ClientError)
 NETWORK_FAILURES = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
     exceptions.IncompleteReadError,
+    RetriesExceededError,
+)
+FAILURES = (
+    exceptions.BotoCoreError,
+    exceptions.ClientError,
+    ResponseParserError,
+    *NETWORK_FAILURES,
 )
 LONGEST_SILENCE = 20.0  # seconds without a byte, after which a request is sent again
+SLOWEST_TRANSFER = 20_000  # bytes a second, likewise
 FIRST_CONTACT = 5.0  # seconds of patience with a store that may simply be misnamed
 
 _CREDENTIALS = "Check the AWS credentials (AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret)"
@@ -101,7 +112,12 @@ def new_client(seconds: float) -> Any:
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    made = boto3.Session().client("s3", config=config)
+    try:
+        made = boto3.Session().client("s3", config=config)
+    except ValueError as error:
+        raise RelrayError(
+            f"{error}. Check AWS_ENDPOINT_URL, and its http:// or https://."
+        ) from error
     made.meta.events.register("needs-retry.s3", needs_retry)
     return made
 
@@ -138,7 +154,7 @@ def cause(error: Exception) -> str:
     text = str(error)
     if isinstance(error, exceptions.ClientError):
         text = f"{error.response.get('Error', {}).get('Message') or ''} ({error_code(error)})"
-    return " ".join(text.split()).removesuffix(".")
+    return " ".join(text.split()).removesuffix(".")[:300]
 
 
 @contextmanager
@@ -179,11 +195,26 @@ def read(
     while True:
         response = client().get_object(Bucket=bucket, Key=key, **options)
         try:
-            with response["Body"]:
+            with response["Body"] as stream:
                 if check:
                     check(response["ETag"], response["ContentLength"])
-                return response["Body"].read(), response["ETag"]
+                return _read_body(stream, response["ContentLength"]), response["ETag"]
         except NETWORK_FAILURES:
             if (wait := next(waits, None)) is None:
                 raise
             time.sleep(wait)
+
+
+def _read_body(stream: urllib3.HTTPResponse, length: int) -> bytes:
+    """Piece by piece, because a time-out on silence alone lets a trickle go on for ever."""
+    deadline = time.monotonic() + LONGEST_SILENCE + length / SLOWEST_TRANSFER
+    body = io.BytesIO()
+    try:
+        while body.tell() < length and time.monotonic() < deadline:
+            if not body.write(stream.read1(2**20)):
+                break
+    except urllib3.exceptions.HTTPError as error:
+        raise exceptions.ResponseStreamingError(error=error) from error
+    if body.tell() < length:
+        raise exceptions.IncompleteReadError(actual_bytes=body.tell(), expected_bytes=length)
+    return body.getvalue()
