@@ -42,8 +42,8 @@ def _entry(row: Row, folder: str) -> Entry | None:
         raise RelrayError(f"the column {column!r} must hold paths, not {location!r:.60}.")
     uri = f"{S3}{bucket}/{location}" if bucket else absolute(location, folder)
     version = str(etag).strip('"') if etag and is_s3(uri) else ""
-    metadata = tuple((name, _text(value)) for name, value in row.items() if value not in (None, ""))
-    return Entry(uri, version, metadata=metadata)
+    metadata = ((name, _text(value)) for name, value in row.items() if value not in (None, ""))
+    return Entry(uri, version, metadata=tuple(sorted(metadata)))
 
 
 @lru_cache(maxsize=64)
