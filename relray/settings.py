@@ -7,6 +7,13 @@ from relray.errors import RelrayError
 SHIPPED = "shipped"
 TASKS = ("objects", "relationships", "captions", "embeddings")
 
+# A preset stands for some options. Those that the user also gives win.
+PRESETS: dict[str, dict[str, object]] = {
+    "default": {},
+    "fast": {"detector_side": 448},
+    "exact": {"precision": "fp32"},
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -14,7 +21,7 @@ class Settings:
 
     tasks: tuple[str, ...] = TASKS
     detector: str = "facebook/detr-resnet-50"
-    detector_side: int = 800  # the shorter side, in pixels, of what the detector sees
+    detector_side: int | None = None  # the shorter side that it sees, if not the model's own
     labels: tuple[str, ...] = ()  # what an open-vocabulary detector looks for
     boxes: str | None = None  # COCO JSON that takes the detector's place
     relations: str = SHIPPED
@@ -31,6 +38,8 @@ class Settings:
         for name in ("min_object_score", "min_edge_score"):
             if not 0 <= getattr(self, name) <= 1:
                 raise RelrayError(f"{name} must be from 0 to 1, not {getattr(self, name)}.")
+        if self.detector_side is not None and not 32 <= self.detector_side <= 2048:
+            raise RelrayError(f"detector_side must be from 32 to 2048, not {self.detector_side}.")
         # Equal choices compare equal, in whatever order or container they were given.
         object.__setattr__(self, "tasks", tuple(task for task in TASKS if task in self.tasks))
         object.__setattr__(self, "labels", tuple(dict.fromkeys(self.labels)))

@@ -34,7 +34,7 @@ FINE_TUNING_RATE = 5e-4
     help="Rarer words stay out of the vocabulary.",
 )
 @detector_options
-@train_options(epochs=9, batch_size=192, learning_rate=2.5e-3)
+@train_options(epochs=5, batch_size=320, learning_rate=4e-3)
 def train_captioner(
     data: tuple[tuple[str, str], ...],
     recipe: str,

@@ -105,7 +105,8 @@ def _by_image(lines: Iterable[_Line], folder: str) -> list[CaptionedImage]:
 
 def _flickr_lines(uri: str) -> Iterator[_Line]:
     """The token file or Kaggle's `captions.txt`. With the split lists beside it, only theirs."""
-    lines = [_Line(*match) for match in _TOKEN_LINE.findall(_text(uri))] or [*_table_lines(uri)]
+    text = _text(uri)
+    lines = list(_token_lines(text) if _TOKEN_LINE.search(text) else _table_lines(uri))
     splits = {
         name: SPLITS[split]
         for split, list_name in _FLICKR_LISTS.items()
@@ -115,6 +116,14 @@ def _flickr_lines(uri: str) -> Iterator[_Line]:
     if any(line.image in splits for line in lines):
         return (line._replace(split=splits[line.image]) for line in lines if line.image in splits)
     return (line for line in lines if line.image != _FLICKR_TYPO)
+
+
+def _token_lines(text: str) -> Iterator[_Line]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := _TOKEN_LINE.match(line):
+            yield _Line(match[1].strip(), match[2])
+        elif line.strip():
+            raise ValueError(f"write line {number} as IMAGE#NUMBER, a tab, and the caption")
 
 
 def _coco_lines(uri: str) -> Iterator[_Line]:

@@ -6,16 +6,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from relray.datasets.captions import CaptionedImage
 from relray.evaluation.caption_metrics import ORDERS, bleu, cider, mean_image_bleu
-from relray.evaluation.object_mentions import ObjectMentions
 from relray.evaluation.observations import BATCH, Observer, picture_batches
 from relray.models.captioner import Captioner, LstmCaptioner, load_captioner
 from relray.models.model_set import HUB_READER_SIDE
 from relray.models.records import Observation
+from relray.models.views import detector_view
 from relray.models.words import tokenize
+from relray.search.names import Names
 
 
 def caption_images(folder: Path, uris: Sequence[str], observer: Observer) -> list[str]:
@@ -42,12 +41,18 @@ def invented_objects(captions: Sequence[str], images: Sequence[CaptionedImage]) 
 
     Only images with marked objects count, and only classes that are marked somewhere.
     """
-    mentions = ObjectMentions(known.label for image in images for known in image.objects or ())
+    names = Names(known.label for image in images for known in image.objects or ())
+
+    def named(caption: str) -> list[set[str]]:
+        # Nearly every "orange" is a colour. "Oranges" still counts.
+        return names.mentioned(" ".join(word for word in tokenize(caption) if word != "orange"))
+
     invents = []
     for caption, image in zip(captions, images, strict=True):
         if image.objects is not None:
-            there = {known.label for known in image.objects}.union(*map(mentions, image.captions))
-            invents.append(bool(mentions(caption) - there))
+            described = (labels for line in image.captions for labels in named(line))
+            there = {known.label for known in image.objects}.union(*described)
+            invents.append(any(labels.isdisjoint(there) for labels in named(caption)))
     return 100 * fmean(invents) if invents else None
 
 
@@ -56,7 +61,7 @@ def _observations(
 ) -> Iterator[list[Observation]]:
     if not isinstance(captioner, LstmCaptioner):
         for pictures in picture_batches(uris, HUB_READER_SIDE):
-            yield [Observation(pixels=np.asarray(picture.image)) for picture in pictures]
+            yield [Observation(pixels=detector_view(p.image, HUB_READER_SIDE)) for p in pictures]
         return
     if captioner.config.recipe == "paper":
         observer = replace(observer, detector=None)

@@ -16,7 +16,6 @@ FUNCTION_WORDS = frozenset(
     "a an the and or but of to in on at by for from with into onto near next as while that which "  # noqa: SIM905
     "who is are has have its his their some very".split()
 )
-LAST_RESORT = 1e4  # a finite penalty, so that every image gets a caption
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +64,8 @@ class BeamSearch:
             best_merit = torch.maximum(merit, best_merit)
 
             scores[..., BOUNDARY] = -torch.inf
+            if length == max_words:  # the last word must be one that can end a sentence
+                scores.masked_fill_(~is_content, -torch.inf)
             totals, choices = scores.flatten(1).topk(beams)
             # An image stops by its own scores, however long its batch mates go on.
             hope = totals[:, 0] / (length + 2) ** self.settings.length_exponent
@@ -86,7 +87,7 @@ class BeamSearch:
         repeats_triple = repeats_pair & (said.roll(1, dims=1)[:, :-1] == said[:, -2:-1])
         repeats_triple[:, :1] = False  # the roll wrapped around
         loops = (repeats_pair & is_content[followers]) | repeats_triple | (followers == last)
-        penalties = is_content[followers] * self.settings.repeat_penalty
+        penalties = is_content[followers].float() * self.settings.repeat_penalty
         scores.scatter_add_(1, followers, -penalties.masked_fill(loops, torch.inf))
         scores[:, UNKNOWN] = -torch.inf
-        scores[:, BOUNDARY] -= LAST_RESORT * ~is_content[last[:, 0]]
+        scores[:, BOUNDARY].masked_fill_(~is_content[last[:, 0]], -torch.inf)

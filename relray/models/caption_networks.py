@@ -63,7 +63,7 @@ class FirstStepLstm(nn.Module):
     def decode(self, words: Tensor, context: Context, state: State | None) -> tuple[Tensor, State]:
         """Words [B, T] -> what `logits` reads [B, T, hidden], and the state after them."""
         state = state or (context[0][None], context[1][None])
-        output, after = self.lstm(self.dropout(self.words(words)), state)
+        output, after = _run(self.lstm, self.dropout(self.words(words)), state)
         return self.dropout(output), after
 
 
@@ -89,13 +89,14 @@ class AttentiveLstm(nn.Module):
         self.narrow = nn.Linear(hidden, embedding)
         self.glances = nn.ModuleList(Glance(embedding) for _ in range(2))
         self.norm = nn.LayerNorm(embedding)
-        self.feature_dropout = nn.Dropout(0.25)
-        self.dropout = nn.Dropout(0.15)
+        self.feature_dropout = nn.Dropout(0.15)  # one mask for all of an image's tokens
+        self.dropout = nn.Dropout(0.1)
         nn.init.normal_(self.words.weight, std=0.5 * embedding**-0.5)
         nn.init.normal_(self.classes.weight, std=0.5)
 
     def encode(self, sight: Sight) -> Context:
-        features = self.feature_dropout(self.standardize(sight.features))
+        features = self.standardize(sight.features)
+        features = features * self.feature_dropout(torch.ones_like(features[:, :1]))
         present = sight.classes != EMPTY
         objects = self.classes(sight.classes) + self.geometry(sight.geometry)
         objects = (objects + self.object(objects)) * present[..., None]
@@ -112,7 +113,7 @@ class AttentiveLstm(nn.Module):
         """Words [B, T] -> what `logits` reads [B, T, embedding], and the state after them."""
         summary, *memory = context
         stream = self.dropout(self.words(words) * self.words.embedding_dim**0.5 + summary)
-        output, after = self.lstm(stream, state)
+        output, after = _run(self.lstm, stream, state)
         stream = 0.5 * stream + self.narrow(output)
         for glance in self.glances:
             stream = glance(stream, *memory)
@@ -137,6 +138,15 @@ class Glance(nn.Module):
         affinity = (queries @ keys.mT * keys.shape[-1] ** -0.5).masked_fill(absent, -torch.inf)
         stream = stream + self.found((affinity.softmax(-1) @ values).transpose(1, 2).flatten(2))
         return stream + self.digest(stream)
+
+
+def _run(lstm: nn.LSTM, inputs: Tensor, state: State | None) -> tuple[Tensor, State]:
+    if inputs.shape[1] > 1:
+        return lstm(inputs, state)
+    # One step is written out, because oneDNN would lay the weights out anew for each.
+    h, c = state or inputs.new_zeros(2, 1, len(inputs), lstm.hidden_size)
+    h, c = torch.lstm_cell(inputs[:, 0], (h[0], c[0]), *lstm.parameters())
+    return h[:, None], (h[None], c[None])
 
 
 def _perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:

@@ -26,10 +26,10 @@ class Detections:
     def labels(self) -> list[str]:
         return [self.classes[index] for index in self.probabilities.argmax(axis=1)]
 
-    def above(self, min_score: float) -> "Detections":
-        """The objects that score at least `min_score`, likeliest first."""
+    def above(self, min_score: float, limit: int | None = None) -> "Detections":
+        """The objects that score at least `min_score`, likeliest first, `limit` at most."""
         scores = self.scores
-        kept = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= min_score)]
+        kept = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= min_score)][:limit]
         return Detections(self.classes, self.probabilities[kept], self.boxes[kept], self.size)
 
 

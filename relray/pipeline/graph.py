@@ -21,7 +21,8 @@ from relray.pipeline.stages import Assignment, Decoder, ModelWorker
 
 def build_graph(assignment: Assignment, pools: Pools) -> Dataset:
     one_chunk = {"batch_size": 1, "batch_format": "pyarrow", "fn_constructor_args": [assignment]}
-    with DataContext.current(_context(pools)):
+    # A new context warns of its own deprecated fields.
+    with warnings.catch_warnings(action="ignore"), DataContext.current(_context(pools)):
         return (
             ray.data.read_datasource(
                 Chunks(assignment.ledger),

@@ -24,7 +24,6 @@ from relray.pipeline.progress import Display, progress_line, say
 from relray.pipeline.sizing import Pools, describe, room, size_pools
 from relray.pipeline.stages import Assignment
 from relray.pipeline.tally import Tally
-from relray.storage.error_kinds import PASSING
 
 BATCH_SIZE = 16
 COMMIT_SECONDS = 30.0  # the most work that a killed driver loses
@@ -116,9 +115,7 @@ class _Loop:
             self._results.append(results)
             self._uncommitted += len(results)
             self.tally.add(chunk, listed, results)
-            # A store that stays away yields an error now and then, which is not progress.
-            if not PASSING.issuperset(results["error_kind"].unique().to_pylist()):
-                self._progressed = time.monotonic()
+            self._progressed = time.monotonic()
 
     def _flush(self) -> None:
         results, self._results, self._uncommitted = self._results, [], 0

@@ -13,6 +13,8 @@ from relray.pipeline.chunk import Chunk
 from relray.pipeline.stages import Decoder, ModelWorker
 
 LEAST_TRIED = 300  # first attempts, before their share of failures means anything
+MOST_UNANSWERED = 24  # in a row. Each took a minute of retries, so hundreds would take hours.
+_UNANSWERED = ("network", "throttled")
 _DECODER_STEPS = ("fetch", "decode")
 _DRIVER_STEPS = ("list", "commit")
 
@@ -21,7 +23,7 @@ class Tally:
     def __init__(self) -> None:
         self.processed = 0
         self.failures: Counter[str] = Counter()  # by kind
-        self._first_attempts = 0
+        self._first_attempts = self._unanswered = 0
         self._first_failures: Counter[str] = Counter()
         self._seconds: dict[str, float] = defaultdict(float)  # by step, all workers together
         self._idle: dict[str, float] = defaultdict(float)  # by stage
@@ -48,6 +50,8 @@ class Tally:
         self.failures += failures
         self._first_attempts += pc.sum(first).as_py()
         self._first_failures.update(kinds.filter(first).drop_null().to_pylist())
+        unanswered = sum(failures[kind] for kind in _UNANSWERED)
+        self._unanswered = self._unanswered + unanswered if unanswered == len(results) else 0
         if chunk.precision:
             self._precisions.add(chunk.precision)
         for step, seconds in chunk.seconds.items():
@@ -65,6 +69,11 @@ class Tally:
 
     def check_failures(self, max_share: float) -> None:
         """Retries do not count, so the run after one that stopped gets further."""
+        if self._unanswered >= MOST_UNANSWERED and max_share < 1:
+            raise RelrayError(
+                f"Stopped, because the store did not deliver {self._unanswered} images in a row. "
+                "The work so far is kept: run again when the store is back."
+            )
         tried, failed = self._first_attempts, self._first_failures.total()
         if tried >= LEAST_TRIED and failed > max_share * tried:
             kinds = ", ".join(f"{n} {kind}" for kind, n in self._first_failures.most_common(3))

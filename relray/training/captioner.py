@@ -20,10 +20,11 @@ from relray.models.captioner import CaptionerConfig, LstmCaptioner
 from relray.models.words import tokenize
 from relray.training import caption_examples
 from relray.training.caption_examples import PADDING
+from relray.training.muon import MuonWithAdamW
 from relray.training.recipe import Recipe, fingerprint
 
 IMAGE_ENCODERS = {"attentive": "facebook/dinov2-small", "paper": "timm/vgg16.tv_in1k"}
-LENGTH_GROUPS = 3  # a batch runs in this many parts, by length, so that little of it is padding
+LENGTH_GROUPS = 4  # a batch runs in this many parts, by length, so that little of it is padding
 VALIDATION_BATCH = 64
 
 
@@ -108,10 +109,16 @@ class CaptionerRecipe(Recipe):
             weights[name][: len(learnt)] = learnt  # new words and classes come after the old
         return network
 
+    def optimizer(self, model: CaptionNetwork, learning_rate: float) -> torch.optim.Optimizer:
+        return MuonWithAdamW(model, learning_rate, self.weight_decay)
+
     def examples(self, rng: np.random.Generator) -> np.ndarray:
         """Rows of a caption's number and a seed for its noise."""
-        count = len(self.targets)
-        return np.stack([rng.permutation(count), rng.integers(2**31, size=count)], axis=1)
+        # Captions of well-photographed things teach least without their photo: half will do.
+        marked = self.borrowed[self.owners]
+        half = rng.permutation(np.flatnonzero(marked))[::2]
+        captions = rng.permutation(np.concatenate([np.flatnonzero(~marked), half]))
+        return np.stack([captions, rng.integers(2**31, size=len(captions))], axis=1)
 
     def load(self, rows: np.ndarray) -> list[tuple[tuple[np.ndarray, ...], np.ndarray]]:
         rng = np.random.default_rng(rows[:, 1])

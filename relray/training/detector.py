@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +12,9 @@ from torch import Tensor
 from relray.datasets.coco import AnnotatedPhoto, Instances
 from relray.errors import ImageError, RelrayError
 from relray.evaluation.detection import average_precision
-from relray.imaging.decode import decode
 from relray.models.detector import Detector
 from relray.models.runtime import Runtime
-from relray.models.views import detector_view
-from relray.storage.fetch import fetch_uri
+from relray.training.detector_photos import Example, PhotoReader, read_view, skipping
 from relray.training.options import TrainOptions
 from relray.training.progress import say
 from relray.training.recipe import Recipe, fingerprint
@@ -32,47 +30,6 @@ class DetectorChoices:
     freeze_backbone: bool = False
     keep_classes: bool = True  # those of the model it starts from, beside the data's
     val_photos: int = 500  # at most
-
-
-class Example(NamedTuple):
-    view: Any  # uint8 [height, width, 3]
-    boxes: Any  # [n, 4] xyxy, as shares of the view
-    labels: Any  # [n], into the model's classes
-
-
-@dataclass(frozen=True)
-class PhotoReader:
-    """Rows of (photo, mirrored) -> an example for each, or the reason why there is none."""
-
-    photos: Sequence[AnnotatedPhoto]
-    model_labels: np.ndarray  # of the data's classes
-    side: int
-
-    def __call__(self, rows: np.ndarray) -> list[Example | str]:
-        return [self.example(self.photos[photo], mirrored) for photo, mirrored in rows]
-
-    def example(self, photo: AnnotatedPhoto, mirrored: bool) -> Example | str:
-        try:
-            view = read_view(photo, self.side)
-        except ImageError as error:
-            return f"Skipping {photo.uri!r}: {error}"
-        boxes = (photo.boxes / np.float32(photo.size * 2)).clip(0, 1)
-        if mirrored:
-            view, boxes = view[:, ::-1], boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
-        kept = ~photo.crowd & ((boxes[:, 2:] - boxes[:, :2]).min(axis=1) > 1e-4)
-        labels = self.model_labels[photo.labels[kept]]
-        return Example(view.copy(), boxes[kept].astype(np.float32), labels)
-
-
-def read_view(photo: AnnotatedPhoto, side: int) -> np.ndarray:
-    picture = decode(fetch_uri(photo.uri), side)
-    width, height = photo.size
-    if not 0.95 < picture.width * height / (picture.height * width) < 1.05:
-        found = f"{picture.width} x {picture.height}"
-        raise ImageError(
-            "mislabelled", f"Upright it is {found}, its labels say {width} x {height}."
-        )
-    return detector_view(picture.image, side)
 
 
 class DetectorRecipe(Recipe):
@@ -147,7 +104,7 @@ class DetectorRecipe(Recipe):
                 found += detector.detect_views([read_view(photo, self.side)], [photo.size])
                 photos.append(photo)
             except ImageError as error:
-                self._tell_once(f"Skipping {photo.uri!r}: {error}")
+                self._tell_once(skipping(photo, error))
         if not photos:
             return {}
         figures = average_precision(Instances(self.validation.classes, photos), found)

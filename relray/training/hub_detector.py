@@ -20,9 +20,9 @@ from relray.training.detector import (
     HEAD_RATE,
     DetectorChoices,
     DetectorRecipe,
-    Example,
     carried_rows,
 )
+from relray.training.detector_photos import Example
 from relray.training.options import TrainOptions
 
 

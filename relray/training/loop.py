@@ -18,11 +18,12 @@ from relray.cluster.locations import refuse_vanishing
 from relray.cluster.session import connect
 from relray.errors import RelrayError
 from relray.training import progress
+from relray.training.backend import NoTorchSetUp
 from relray.training.epochs import Worker
 from relray.training.options import TrainOptions
 from relray.training.output import TrainingOutput
 from relray.training.placement import Placement, place
-from relray.training.process_group import OwnProcessGroup, join_process_group
+from relray.training.process_group import join_process_group
 from relray.training.ranks import PeerLostError
 from relray.training.recipe import Recipe
 from relray.training.stream import stream
@@ -82,7 +83,7 @@ def _run_workers(work: Callable[[], None], placement: Placement) -> None:
     with ExitStack() as stack:
         trainer = TorchTrainer(
             lambda: work(),
-            torch_config=OwnProcessGroup(),
+            torch_config=NoTorchSetUp(),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=placement.workers,
                 use_gpu=placement.on_gpu,

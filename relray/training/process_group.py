@@ -8,31 +8,19 @@ import ray
 import ray.train
 import torch
 import torch.distributed as dist
-from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig
 
 from relray.training.ranks import talking_to_peers
 
 TIMEOUT = timedelta(hours=2)  # the others wait this long while the first worker validates
 
 
-class _NoSetUp(Backend):
-    share_cuda_visible_devices = True  # NCCL needs to see its neighbours on the node
-
-
-class OwnProcessGroup(TorchConfig):
-    """Tells Ray Train to leave the process group to `join_process_group`."""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _NoSetUp
-
-
 def join_process_group(device: torch.device) -> None:
     """Meet the other workers, at the address that Ray has for the first one's node."""
     context = ray.train.get_context()
     rank, workers = context.get_world_rank(), context.get_world_size()
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     if workers == 1:
         return
     host, port, listener = ray.util.get_node_ip_address(), 0, None

@@ -41,7 +41,8 @@ def blocks(language):
 @pytest.fixture
 def out(tmp_path):
     photos = [result(f"/photos/{number}.jpg", metadata={"shop": "7"}) for number in range(60)]
-    crowd = [box | {"label": "person", "x2": 900, "y2": 700} for box in photos[0]["objects"]]
+    person = result("/photos/a.jpg")["objects"][0] | {"label": "person", "x2": 999, "y2": 999}
+    crowd = [person | {"object_id": number} for number in range(3)]
     photos += [result("/photos/crowd.jpg", objects=crowd, relationships=[])]
     return write_output(tmp_path / "out", [*photos, failure("/photos/bad.jpg")])
 

@@ -13,7 +13,7 @@ from relray.datasets.coco import read_instances
 from relray.models.detector import load_detector
 from relray.models.faster_rcnn import FasterRcnn, FasterRcnnConfig
 from relray.models.runtime import Runtime
-from relray.training.detector import PhotoReader
+from relray.training.detector_photos import PhotoReader
 from relray.training.epochs import fit
 
 FP32 = ("--precision", "fp32")

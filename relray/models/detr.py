@@ -1,0 +1,91 @@
+"""Hugging Face's DETR, rearranged for inference: batch norm folded in, no masks, int8 marked."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from relray.models.folders import from_pretrained
+from relray.models.int8 import Rounding
+from relray.models.pixels import Normalise
+
+
+def _folded(conv: nn.Conv2d, norm: Any) -> nn.Conv2d:
+    conv.weight, conv.bias = fuse_conv_bn_weights(
+        conv.weight, None, norm.running_mean, norm.running_var, 1e-5, norm.weight, norm.bias
+    )
+    return conv
+
+
+class _Bottleneck(nn.Module):
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        narrow = _folded(block.conv1, block.bn1)
+        spatial = _folded(block.conv2, block.bn2)
+        widen = _folded(block.conv3, block.bn3)
+        shortcut = [_folded(*block.downsample)] if block.downsample else []
+        self.readers = (narrow, *shortcut)
+        self.branch = nn.Sequential(
+            narrow, nn.ReLU(True), Rounding(spatial), spatial, nn.ReLU(True), Rounding(widen), widen
+        )
+        self.shortcut = nn.Sequential(*shortcut)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.branch(x).add_(self.shortcut(x)).relu_()
+
+
+def _backbone(resnet: Any, projection: nn.Conv2d) -> nn.Sequential:
+    stem = _folded(resnet.conv1, resnet.bn1)
+    stages = (resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4)
+    first, *blocks = (_Bottleneck(block) for stage in stages for block in stage)
+    layers = [Normalise(), Rounding(stem, balance=False), stem, nn.ReLU(True)]
+    # A block's input is also added to its output, so its channels cannot be balanced.
+    layers += [Rounding(*first.readers, balance=False), resnet.maxpool, first]  # pools in int8
+    for block in blocks:
+        layers += [Rounding(*block.readers, balance=False), block]
+    return nn.Sequential(*layers, Rounding(projection), projection)
+
+
+class Detr(nn.Module):
+    """uint8 [batch, height, width, 3] -> probabilities [batch, 100, C], and xyxy boxes in 0..1."""
+
+    @staticmethod
+    def can_run(config: dict[str, Any]) -> bool:
+        """Whether this is a DETR on timm's ResNet-50 or 101, as published or fine-tuned."""
+        backbone = config.get("backbone") or (config.get("backbone_config") or {}).get("backbone")
+        return config["model_type"] == "detr" and backbone in ("resnet50", "resnet101")
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        whole = from_pretrained("DetrForObjectDetection", folder)
+        detr = whole.model
+        self.backbone = _backbone(detr.backbone.model, detr.input_projection)
+        self.positions = detr.position_embedding
+        self.encoder = detr.encoder.layers
+        for layer in self.encoder:
+            layer.mlp.fc1 = nn.Sequential(Rounding(layer.mlp.fc1), layer.mlp.fc1)
+            layer.mlp.fc2 = nn.Sequential(Rounding(layer.mlp.fc2), layer.mlp.fc2)
+        self.queries = detr.query_position_embeddings.weight
+        self.decoder = detr.decoder.layers
+        self.norm = detr.decoder.layernorm
+        self.classify = whole.class_labels_classifier
+        self.locate = whole.bbox_predictor
+
+    def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
+        grid = self.backbone(views)  # [batch, 256, height / 32, width / 32]
+        positions = self.positions(grid.shape, grid.device, torch.float32)
+        cells, positions = (x.flatten(2).transpose(1, 2) for x in (grid, positions))
+        for layer in self.encoder:
+            cells = layer(cells, None, positions)
+        queries = self.queries.expand(views.shape[0], -1, -1)
+        objects = torch.zeros_like(queries)
+        for layer in self.decoder:
+            objects = layer(objects, None, positions, queries, cells)
+        # bf16 has three digits, which is several pixels of a large photo.
+        with torch.autocast(views.device.type, enabled=False):
+            objects = self.norm(objects.float())
+            centres, sizes = self.locate(objects).sigmoid().chunk(2, -1)
+            boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], -1)
+            return self.classify(objects).softmax(-1)[..., :-1], boxes  # the last is "no object"

@@ -1,0 +1,25 @@
+"""The uint8 arrays that the networks read. Each shape depends on that one image alone."""
+
+import numpy as np
+from PIL import Image
+
+SQUARE_SIDE = 224
+STRIDE = 32  # a detector's backbone sees the image in cells of this many pixels
+MAX_STRETCH = 1333 / 800  # DETR's cap on the longer side, relative to the shorter
+
+
+def square_view(image: Image.Image) -> np.ndarray:
+    """The whole image squashed to [224, 224, 3], for an image encoder."""
+    return np.asarray(image.resize((SQUARE_SIDE, SQUARE_SIDE), Image.Resampling.BICUBIC))
+
+
+def detector_size(size: tuple[int, int], side: int) -> tuple[int, int]:
+    """(width, height) with the shorter near `side`, in whole cells so that shapes are few."""
+    scale = min(side / min(size), side * MAX_STRETCH / max(size))
+    width, height = (max(1, round(length * scale / STRIDE)) * STRIDE for length in size)
+    return width, height
+
+
+def detector_view(image: Image.Image, side: int) -> np.ndarray:
+    """The whole image as [height, width, 3], never padded: padding changes DETR's answer."""
+    return np.asarray(image.resize(detector_size(image.size, side), Image.Resampling.BILINEAR))

@@ -1,0 +1,42 @@
+"""Plain coloured images, and stand-ins for the frozen models that look at them."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from relray.models.detector import Detector
+
+
+def swatch(folder, colour, name=None):
+    path = folder / f"{name or colour}.png"
+    Image.new("RGB", (40, 20), colour).save(path)
+    return str(path)
+
+
+@pytest.fixture
+def views_seen(monkeypatch, tmp_path):
+    """The views that the models ran on. The encoder gives the colour; the detector, a box."""
+    seen = []
+
+    def encode(views):
+        seen.extend(views)
+        return np.float32([[view[0, 0] / 255] * 2 for view in views])
+
+    def detect(views):
+        seen.extend(views)
+        return [(np.float32([[0.9], [0.1]]), np.float32([[0, 0, 0.5, 1]] * 2)) for _ in views]
+
+    def locate(name, kind):
+        folder = tmp_path / "models" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config.json").write_text(f'"{name}"')
+        return folder
+
+    monkeypatch.setenv("RELRAY_CACHE", str(tmp_path / "cache"))
+    module = "relray.evaluation.observations"
+    monkeypatch.setattr(f"{module}.locate", locate)
+    monkeypatch.setattr(f"{module}.ImageEncoder", lambda folder, runtime: encode)
+    monkeypatch.setattr(
+        f"{module}.load_detector", lambda *given: Detector(["box"], given[2], detect)
+    )
+    return seen
