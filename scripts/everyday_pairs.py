@@ -69,7 +69,9 @@ def main(vcoco: Path, hico: Path, labels: Path, photos: Path, captions: str, out
             file.writelines(map(json_line, kept))
             related = sum(len(scene.relationships) for scene in kept)
             unrelated = sum(len(scene.unrelated_pairs()) for scene in kept)
-            click.echo(f"{name}: {len(kept)} images, {related} related pairs, {unrelated} unrelated")
+            click.echo(
+                f"{name}: {len(kept)} images, {related} related pairs, {unrelated} unrelated"
+            )
 
 
 if __name__ == "__main__":

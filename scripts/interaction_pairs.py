@@ -11,7 +11,7 @@ from relray.datasets.scenes import Relationship, Scene, box_array
 from relray.models.boxes import intersection, iou
 
 # A pair often has several verbs (ride, straddle, sit on, hold). It gets the first predicate here
-# that one of them stands for. Two boxes cannot tell throwing from catching, nor sipping from holding.
+# that one of them stands for. Boxes cannot tell throwing from catching, nor sipping from holding.
 PREDICATES = {
     "ride": {"ride", "row", "sail", "race", "ski", "surf", "skateboard", "snowboard", "jump"},
     "lying on": {"lie_on", "lay"},
@@ -91,7 +91,9 @@ def _hico_scene(name: str, size: list[int], pairs: dict[str, Any], data: dict[st
         pair = index("person", person), index(data["objects"][kind].replace("_", " "), thing)
         verbs[pair] |= {data["verbs"][verb]}
     labels, boxes = [label for label, _ in objects], box_array(box for _, box in objects)
-    return _scene(name, (size[0], size[1]), labels, boxes, verbs, np.zeros((len(labels),) * 2, bool))
+    return _scene(
+        name, (size[0], size[1]), labels, boxes, verbs, np.zeros((len(labels),) * 2, bool)
+    )
 
 
 def _scene(

@@ -57,6 +57,9 @@ class StandIn:
     def store(self, stored):
         pass
 
+    def labels_without_vectors(self):
+        return []
+
     def prepare(self, uri, picture):
         self.sign("decoder")
         name = uri.rpartition("/")[2]

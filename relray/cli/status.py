@@ -35,7 +35,7 @@ def status(output: str, runs: int, as_json: bool) -> None:
         [(stage, m["name"], m["fingerprint"][:12]) for stage, m in report["models"].items()],
     )
     records = [[run.get(column) for column in RUN_COLUMNS] for run in report["runs"]]
-    _section("Runs", records and [RUN_COLUMNS, *records])
+    _section("Runs", records and [list(RUN_COLUMNS), *records])
 
 
 def _section(title: str, rows: Iterable[Sequence[Any]]) -> None:

@@ -17,7 +17,7 @@ from unittest.mock import DEFAULT, patch
 
 import ray
 from ray._private import log, node, ray_constants, utils, worker
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from relray.errors import RelrayError
 

@@ -20,6 +20,7 @@ class AnnotatedPhoto:
     size: tuple[int, int]  # (width, height)
     boxes: np.ndarray  # [n, 4] float32, xyxy, in pixels
     labels: np.ndarray  # [n] int64, into the data set's classes
+    scores: np.ndarray  # [n] float32: a detector's confidence, or 1
     crowd: np.ndarray  # [n] bool: a box around many objects, which is neither learnt nor scored
     areas: np.ndarray  # [n] float32, in pixels: of the outline where there is one
 
@@ -73,6 +74,9 @@ def _photo(
     xywh = np.array([row["bbox"] for row in rows], np.float32).reshape(len(rows), 4)
     if min(size) < 1 or not np.isfinite(xywh).all() or (xywh[:, 2:] < 0).any():
         raise ValueError(f"{name!r} has an impossible size or box")
+    scores = np.array([row.get("score", 1) for row in rows], np.float32)
+    if not ((scores >= 0) & (scores <= 1)).all():
+        raise ValueError(f"{name!r} has a score that is not from 0 to 1")
     areas = [row.get("area") or w * h for row, (_, _, w, h) in zip(rows, xywh, strict=True)]
     return AnnotatedPhoto(
         uri=absolute(name.replace("\\", "/"), images) if images else name,
@@ -81,6 +85,7 @@ def _photo(
         size=size,
         boxes=np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]),
         labels=np.array([label_of[row["category_id"]] for row in rows], np.int64),
+        scores=scores,
         crowd=np.array([int(row.get("iscrowd") or 0) for row in rows], bool),
         areas=np.array(areas, np.float32),
     )

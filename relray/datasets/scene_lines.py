@@ -9,7 +9,6 @@ from relray.datasets.scenes import Relationship, Scene, SceneSet, box_array
 from relray.errors import RelrayError
 from relray.storage.rows import read_rows
 
-
 SPLITS = ("train", "val", "test")
 
 

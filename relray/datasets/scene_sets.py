@@ -25,7 +25,9 @@ def read_scenes(location: str, *, vg150: str | None = None, unsplit: str = "trai
     if data.split("val") or len(data.split("train")) < VALIDATE_FROM:
         return data
     scenes = [
-        replace(s, split="val") if s.split == "train" and zlib.crc32(s.name.encode()) % 10 == 0 else s
+        replace(s, split="val")
+        if s.split == "train" and zlib.crc32(s.name.encode()) % 10 == 0
+        else s
         for s in data.scenes
     ]
     return replace(data, scenes=scenes)

@@ -57,7 +57,9 @@ def _scene(graph: dict[str, Any], image: dict[str, Any], split: str) -> Scene:
         name=f"{image['image_id']}.jpg",
         size=(image["width"], image["height"]),
         labels=[_plain(o["name"] if "name" in o else o["names"][0]) for o in objects.values()],
-        boxes=box_array((o["x"], o["y"], o["x"] + o["w"], o["y"] + o["h"]) for o in objects.values()),
+        boxes=box_array(
+            (o["x"], o["y"], o["x"] + o["w"], o["y"] + o["h"]) for o in objects.values()
+        ),
         relationships=[
             Relationship(index[s], _plain(name), index[o])
             for s, name, o in rows

@@ -48,7 +48,7 @@ def from_detections(found: Detections, scene: Scene, data: SceneSet, *, joint: b
     columns = (ids >= 0).nonzero()[0]
     kept = ids[found.probabilities.argmax(axis=1)] >= 0
     p = found.probabilities[kept][:, columns]
-    names = [found.classes[column] for column in columns]
+    names = [found.classes[column] for column in columns.tolist()]
     # The photo at hand may be a resized copy of the one that was annotated.
     boxes = found.boxes[kept] * np.tile(np.divide(scene.size, found.size), 2)
     pairs = _ordered_pairs(len(boxes))[:, None]
@@ -58,7 +58,9 @@ def from_detections(found: Detections, scene: Scene, data: SceneSet, *, joint: b
         p = p.repeat(readings, axis=0) * (np.arange(len(columns)) == classes)
         boxes = boxes.repeat(readings, axis=0)
         pairs = pairs * readings + np.array(list(np.ndindex(readings, readings)))
-    return Candidates(Detections(names, p, boxes, scene.size), ids[columns][p.argmax(axis=1)], pairs)
+    return Candidates(
+        Detections(names, p, boxes, scene.size), ids[columns][p.argmax(axis=1)], pairs
+    )
 
 
 def translate(found: Detections, data: SceneSet) -> np.ndarray:

@@ -147,15 +147,18 @@ class RelationBenchmark:
             figures.append(
                 {"task": task, "protocol": protocol, "k": k, "triplets": subset}
                 | {"rows": sum(map(len, true))}
-                | {name: recalls(ranks[task, k, subset, name], true, rules) for name in self._scorers}
+                | {
+                    name: recalls(ranks[task, k, subset, name], true, rules)
+                    for name in self._scorers
+                }
             )
         return figures
 
     def _scores(self, name: str, candidates: list[Candidates]) -> Iterator[np.ndarray]:
         """By image, over the data set's predicates. One that the scorer lacks scores 0."""
         scorer = self._scorers[name]
-        shared = [(i, self._predicate_ids.get(p)) for i, p in enumerate(scorer.predicates)]
-        own, theirs = ([pair[side] for pair in shared if pair[1] is not None] for side in (0, 1))
+        own = [i for i, name in enumerate(scorer.predicates) if name in self._predicate_ids]
+        theirs = [self._predicate_ids[scorer.predicates[i]] for i in own]
         for start in range(0, len(candidates), IMAGES_PER_BATCH):
             batch = candidates[start : start + IMAGES_PER_BATCH]
             # Labels without a word vector are reported once, not for every image.

@@ -70,14 +70,18 @@ class Gallery:
         kept = [found.above(Settings.min_object_score) for found in detected if found is not None]
         model = load_relations(self.models.relations, self.observer.runtime.device)
         graphs = scene_graph.edges(model, kept, Settings.min_edge_score)
-        table = pa.Table.from_pylist([e for graph in graphs for e in graph], pa.schema(RELATIONSHIP))
+        table = pa.Table.from_pylist(
+            [e for graph in graphs for e in graph], pa.schema(RELATIONSHIP)
+        )
         rows = pa.array([row for row, graph in enumerate(graphs) for _ in graph], pa.int32())
         return Edges(group_edges(table, rows), len(self.uris))
 
     def vectors(self, space: str) -> np.ndarray:
         if space not in self._vectors:
             joint = space == "joint"
-            self._vectors[space] = self._embed() if joint else self.encoders.of(space)(self.captions)
+            self._vectors[space] = (
+                self._embed() if joint else self.encoders.of(space)(self.captions)
+            )
         return self._vectors[space]
 
     def scores(self, queries: Sequence[str], method: str) -> np.ndarray:
@@ -94,7 +98,9 @@ class Gallery:
         folder = self.models.folder_of("embedder")
         embed = load_embedder(folder, self.observer.runtime)
         if is_relray_model(folder):
-            return embed(self.observer.observe(self.uris, read_config(folder, "search")["image_encoder"]))
+            return embed(
+                self.observer.observe(self.uris, read_config(folder, "search")["image_encoder"])
+            )
         batches = picture_batches(self.uris, HUB_READER_SIDE)
         seen = ([Observation(pixels=np.asarray(p.image)) for p in batch] for batch in batches)
         return np.concatenate([embed(batch) for batch in seen])

@@ -52,7 +52,7 @@ def overlaps(predicted: Triplets, true: Triplets, *, phrase: bool = False) -> np
 def hit_ranks(overlap: np.ndarray, protocol: Protocol) -> np.ndarray:
     """For each truth, the rank (from 0) of the prediction that hits it, or `MISSED`."""
     ranks = np.full(overlap.shape[1], MISSED)
-    for rank in overlap.any(axis=1).nonzero()[0]:
+    for rank in np.flatnonzero(overlap.any(axis=1)):
         open_truths = overlap[rank] * (ranks == MISSED)
         if open_truths.any():
             ranks[open_truths.argmax() if protocol.one_to_one else open_truths > 0] = rank

@@ -68,7 +68,7 @@ def lay_out(scene: Scene) -> Graph:
 
     hops = _hops(len(nodes), paths)
     sizes = np.array([(node.width, node.height) for node in nodes])
-    groups = list(dict.fromkeys(tuple(np.flatnonzero(np.isfinite(row))) for row in hops))
+    groups = list(dict.fromkeys(tuple(np.flatnonzero(np.isfinite(row)).tolist()) for row in hops))
     centres = np.zeros((len(nodes), 2))
     for group in map(list, groups):
         own = [[group.index(node) for node in path] for path in paths if path[0] in group]

@@ -14,7 +14,6 @@ from relray.models.captioner import load_captioner
 from relray.models.detector import load_detector
 from relray.models.embedder import load_embedder
 from relray.models.encoder import ImageEncoder
-from relray.models.given_boxes import given_classes
 from relray.models.model_set import ModelSet, Prepared
 from relray.models.records import Detections, Observation
 from relray.models.relations import load_relations
@@ -35,10 +34,6 @@ class Analyzer:
             self.detector = load_detector(folder, runtime, models.detector_side, settings.labels)
         if folder := folders.get("relations"):
             self.relations = load_relations(str(folder), runtime.device)
-            # A class with no word vector should stop the run now, not at its first sighting.
-            self.relations.embed(
-                self.detector.names if self.detector else given_classes(folders["boxes"])
-            )
         self.encoders = {
             name: ImageEncoder(folders[name], runtime) for name in models.image_encoders if name
         }
@@ -99,6 +94,7 @@ def _object_rows(objects: Detections) -> list[dict[str, Any]]:
     rows = []
     for index, (chances, box) in enumerate(zip(objects.probabilities, objects.boxes, strict=True)):
         likeliest = np.argsort(-chances, kind="stable")[:TOP_CLASSES]
+        likeliest = likeliest[: max(1, np.count_nonzero(chances))]  # a given box has one class
         labels, scores = [objects.classes[c] for c in likeliest], chances[likeliest].tolist()
         corners = dict(zip(("x1", "y1", "x2", "y2"), box.tolist(), strict=True))
         row = {"object_id": index, "label": labels[0], "score": scores[0], **corners}

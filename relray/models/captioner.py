@@ -62,7 +62,7 @@ class LstmCaptioner:
     @classmethod
     def load(cls, folder: Path, device: str = "cpu") -> "LstmCaptioner":
         stored = read_config(folder, KIND)
-        config = CaptionerConfig(**stored | {"search": BeamSettings(**stored["search"])})
+        config = CaptionerConfig(search=BeamSettings(**stored.pop("search")), **stored)
         network = config.network()
         network.load_state_dict(load_file(folder / WEIGHTS))
         return cls(config, network.to(device).eval())

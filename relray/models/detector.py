@@ -58,6 +58,14 @@ def native_side(folder: Path) -> int:
     return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
 
 
+def detector_classes(folder: Path) -> list[str]:
+    """The classes of a detector with a fixed list of them, in the order of its outputs."""
+    if is_relray_model(folder):
+        return read_config(folder, "detector")["classes"]
+    names = _config(folder)["id2label"]
+    return [names[str(index)] for index in range(len(names))]
+
+
 def check_detector(folder: Path, labels: Sequence[str]) -> None:
     """Refuse, before any weights load, a model that cannot be used with these labels."""
     native_side(folder)
@@ -84,9 +92,8 @@ def load_detector(
         return Detector(classes, side, network)
     if labels:
         return Detector(labels, side, OpenVocabularyDetector(folder, runtime, labels))
-    config = _config(folder)
-    classes = [config["id2label"][str(index)] for index in range(len(config["id2label"]))]
-    if Detr.can_run(config):
+    classes = detector_classes(folder)
+    if Detr.can_run(_config(folder)):
         return Detector(classes, side, load_network(Detr, folder, runtime))
     return Detector(classes, side, HubDetector(folder, runtime))
 

@@ -27,6 +27,10 @@ def load_embedder(folder: Path, runtime: Runtime) -> Embedder:
     def embed(observations: Sequence[Observation]) -> np.ndarray:
         features = np.stack([seen.features[config.image_encoder] for seen in observations])
         objects = object_profiles([seen.objects for seen in observations], config.classes)
-        return head(*(torch.from_numpy(a).to(runtime.device) for a in (features, objects))).cpu().numpy()
+        return (
+            head(*(torch.from_numpy(a).to(runtime.device) for a in (features, objects)))
+            .cpu()
+            .numpy()
+        )
 
     return embed

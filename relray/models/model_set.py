@@ -99,6 +99,21 @@ class ModelSet:
                 local = open_folder(cache_root() / "models" / model["fingerprint"])
                 hub.copy_model(local, stored.child(model["fingerprint"]))
 
+    def labels_without_vectors(self) -> list[str]:
+        """Labels that mean nothing to the relationship model, which then has only their boxes."""
+        from relray.models.detector import UNUSED_CLASS, detector_classes
+        from relray.models.given_boxes import given_classes
+        from relray.models.word_vectors import WordVectors
+
+        if "relations" not in self.folders:
+            return []
+        if boxes := self.folders.get("boxes"):
+            labels = given_classes(boxes)
+        else:
+            labels = list(self.settings.labels) or detector_classes(self.folders["detector"])
+        words = WordVectors.load(self.folders["relations"])
+        return words.unknown(label for label in labels if label != UNUSED_CLASS)
+
     @cached_property
     def image_encoders(self) -> set[str | None]:
         """The stages whose features the readers want. None stands for pixels."""

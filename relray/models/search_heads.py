@@ -104,7 +104,9 @@ class TextHead(nn.Module):
 
     def forward(self, sentences: Tensor, word_ids: Tensor) -> Tensor:
         """unit [batch, width] and [batch, words] -> unit [batch, dimensions]."""
-        text = self.dropout(torch.cat([sentences * self.sentence_gain, self.words(word_ids).sum(1)], 1))
+        text = self.dropout(
+            torch.cat([sentences * self.sentence_gain, self.words(word_ids).sum(1)], 1)
+        )
         return normalize((self.output(gelu(self.hidden(text))) + self.shortcut(text)).float())
 
 

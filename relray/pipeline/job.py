@@ -66,6 +66,11 @@ def _process(
         models = ModelSet.restore(settings, stored["models"], writer.output.models, how.models)
     else:
         models = ModelSet.resolve(settings, how.models)
+    if unknown := models.labels_without_vectors():
+        say(
+            f"No word vector for {', '.join(map(repr, unknown))}, so only their boxes decide their "
+            "relationships: use commoner words, or fine-tune with `relray train relations --init`."
+        )
 
     def commit(results: pa.Table) -> None:
         # Only now, so that a first run whose models never loaded can be tried with others.

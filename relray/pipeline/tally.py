@@ -58,7 +58,7 @@ class Tally:
             self.spend(step, seconds)
         for stage, seconds in chunk.idle.items():
             self._idle[stage] += seconds
-        for outcome, count in (+Counter(failures, processed=kinds.null_count)).items():
+        for outcome, count in (failures + Counter(processed=kinds.null_count)).items():
             self._images.inc(count, {"outcome": outcome})
         self._rate.set(self.rate)
 

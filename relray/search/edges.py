@@ -36,8 +36,9 @@ class Edges:
         self.images = images
         *names, rows, scores = (_only_chunk(column) for column in groups.columns)
         self.names = [column.dictionary.to_pylist() for column in names]
-        self.codes = [np.from_dlpack(column.indices) for column in names]
-        self.rows, self.scores = np.from_dlpack(rows.values), np.from_dlpack(scores.values)
+        self.codes: list[np.ndarray] = [np.from_dlpack(column.indices) for column in names]
+        self.rows: np.ndarray = np.from_dlpack(rows.values)
+        self.scores: np.ndarray = np.from_dlpack(scores.values)
         self.groups = np.from_dlpack(rows.offsets)  # where each group starts in those two
 
     def best_scores(self, pattern: Pattern) -> np.ndarray:

@@ -49,7 +49,7 @@ class PartIndex:
             captions = captions if len(captions) else pa.nulls(len(self), pa.string())
             return images.append_column("caption", captions)
 
-        return self._table("rows", make)
+        return self.table("rows", make)
 
     @cached_property
     def edges(self) -> Edges:
@@ -57,7 +57,7 @@ class PartIndex:
             edges = self._read("relationships", "image_id", *COLUMNS, "score")
             return group_edges(edges, pc.index_in(edges["image_id"], self.rows["image_id"]))
 
-        return Edges(self._table("edges", make), len(self))
+        return Edges(self.table("edges", make), len(self))
 
     def load(self, space: str, encoders: "Encoders") -> None:
         """Make `vectors[space]` ready."""
@@ -80,7 +80,9 @@ class PartIndex:
     def _read(self, table: str, *columns: str) -> pa.Table:
         return self.snapshot.read_part(self.part, table, list(columns))
 
-    def _table(self, name: str, make: Callable[[], pa.Table]) -> pa.Table:
+    def table(self, name: str, make: Callable[[], pa.Table]) -> pa.Table:
+        """What `make` gives, kept with this index under `name`."""
+
         def write(path: Path) -> None:
             table = make().combine_chunks()
             with pa.ipc.new_file(str(path), table.schema) as file:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from relray.errors import RelrayError
 from relray.models.word_vectors import unit_length
-from relray.search.index import PartIndex, drop_departed
 from relray.search import METHODS
+from relray.search.index import PartIndex, drop_departed
 from relray.search.output_models import OutputModels
 from relray.search.ranking import Query, rank
 from relray.search.triplets import GraphNames, Triplet
@@ -24,6 +24,7 @@ from relray.tables.snapshot import Snapshot
 
 MAX_QUERY = 2000  # characters
 Location = str | os.PathLike[str]
+Mask = np.ndarray | None  # of a part's images. None lets them all through.
 
 
 @dataclass(frozen=True)
@@ -95,18 +96,21 @@ class Library:
         triplets: str | Sequence[Triplet] = (),
         where: str | None = None,
         like: Location | bytes | None = None,
+        among: Callable[[PartIndex], Mask] = lambda _: None,
     ) -> Results:
-        """`search`, with notes on what the query was taken to mean."""
-        triplets = [triplets] if isinstance(triplets, str) else list(triplets)
+        """`search`, with notes on what the query was taken to mean. `among` masks each part."""
+        required = [triplets] if isinstance(triplets, str) else list(triplets)
         text = (text or "").strip()
-        _check(text, top, method, others=bool(triplets or where or like))
+        _check(text, top, method, others=bool(required or where or like))
 
         def attempt(snapshot: Snapshot) -> Results:
             self._follow(snapshot)
             if not self._parts:
                 return Results(rank([], [], Query(), top, self._pool), ["It has no images yet."])
-            query, notes = self._read_triplets(triplets)
-            allowed = self._where(snapshot, where) if where else [None] * len(self._parts)
+            query, notes = self._read_triplets(required)
+            allowed = [among(part) for part in self._parts]
+            if where:
+                allowed = list(map(_both, allowed, self._where(snapshot, where)))
             if text:
                 notes += self._read_text(text, method, query)
             if like:
@@ -129,7 +133,7 @@ class Library:
         self._names = GraphNames([part.edges for part in self._parts])
         self._indexed = snapshot
 
-    def _read_triplets(self, triplets: list[Triplet]) -> tuple[Query, list[str]]:
+    def _read_triplets(self, triplets: Sequence[Triplet]) -> tuple[Query, list[str]]:
         patterns = [self._names.read_triplet(t, lambda: self._models.glove) for t in triplets]
         return Query(required=patterns), [f"Edges that match: {pattern}" for pattern in patterns]
 
@@ -146,7 +150,7 @@ class Library:
         return notes + [f"Unknown words: {', '.join(unknown)}"] * bool(unknown)
 
     def _read_image(
-        self, image: Location | bytes, method: str, query: Query, allowed: list[np.ndarray | None]
+        self, image: Location | bytes, method: str, query: Query, allowed: list[Mask]
     ) -> None:
         """Add the image's vector to the query. If the output has the image, rule that out."""
         if "joint" not in self.methods:
@@ -157,11 +161,10 @@ class Library:
             vector = self._models.embed(image)
         elif found := self._locate(os.fspath(image)):
             number, row = found
-            part, mask = self._parts[number], allowed[number]
+            part = self._parts[number]
             part.load("joint", self._models.encoders)
             vector = part.vectors["joint"][np.array([row])][0]
-            others = np.arange(len(part)) != row
-            allowed[number] = others if mask is None else mask & others
+            allowed[number] = _both(allowed[number], np.arange(len(part)) != row)
         else:
             vector = self._models.embed(absolute(image))
         query.vectors["joint"] = unit_length(vector + query.vectors.get("joint", 0))
@@ -174,7 +177,7 @@ class Library:
                     return number, row
         return None
 
-    def _where(self, snapshot: Snapshot, condition: str) -> list[np.ndarray | None]:
+    def _where(self, snapshot: Snapshot, condition: str) -> list[np.ndarray]:
         """For each part, a mask of the images that meet the condition."""
         with snapshot.cursor() as cursor:
             images = cursor.sql(
@@ -184,6 +187,10 @@ class Library:
         everyone = pa.concat_tables(part.rows for part in self._parts)["image_id"]
         mask = pc.is_in(everyone, chosen.combine_chunks()).to_numpy()
         return list(np.split(mask, np.cumsum([len(part) for part in self._parts])[:-1]))
+
+
+def _both(mask: Mask, other: np.ndarray) -> Mask:
+    return other if mask is None else mask & other
 
 
 def _check(text: str, top: int, method: str, *, others: bool) -> None:

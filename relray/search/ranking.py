@@ -53,7 +53,9 @@ def rank(
     for owner in set(owners[winners].tolist()):
         part, own = parts[owner], winners[owners[winners] == owner]
         edges = part.edges.described(query.required + query.preferred, rows[own])
-        for winner, record, found in zip(own, part.rows.take(rows[own]).to_pylist(), edges, strict=True):
+        for winner, record, found in zip(
+            own, part.rows.take(rows[own]).to_pylist(), edges, strict=True
+        ):
             records[winner] = record | {"score": scores[winner], "edges": found}
     return pa.Table.from_pylist([records[winner] for winner in winners], schema=RESULTS)
 

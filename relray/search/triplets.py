@@ -58,7 +58,7 @@ def _nearest(term: str, names: list[str], meanings: WordVectors | None) -> list[
     """Near in spelling, then in meaning; or else the first few, to show what names there are."""
     near = get_close_matches(term.lower(), names, SUGGESTIONS, cutoff=0.7)
     if meanings and meanings.known_words(term):
-        if known := [name for name in names if meanings.known_words(name)]:
-            likeness = meanings.embed(known) @ meanings.embed([term])[0]
-            near += [known[index] for index in likeness.argsort()[::-1]]
+        known = [name for name in names if meanings.known_words(name)]
+        likeness = meanings.embed(known) @ meanings.embed([term])[0]
+        near += [known[index] for index in likeness.argsort()[::-1]]
     return list(dict.fromkeys(near or names))[:SUGGESTIONS]

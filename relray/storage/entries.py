@@ -60,6 +60,10 @@ def image_error(error: Exception) -> ImageError:
     """One of `READ_FAILURES`, with its kind."""
     if isinstance(error, s3.FAILURES):
         return ImageError(s3.failure_kind(error), f"{s3.cause(error)}.")
-    kinds = {FileNotFoundError: "missing", NotADirectoryError: "missing", PermissionError: "denied"}
+    kinds: dict[type, str] = {
+        FileNotFoundError: "missing",
+        NotADirectoryError: "missing",
+        PermissionError: "denied",
+    }
     reason = getattr(error, "strerror", None) or error
     return ImageError(kinds.get(type(error), "unreadable"), f"{reason}.")

@@ -17,7 +17,7 @@ def dump(model: nn.Module, optimizer: torch.optim.Optimizer, history: list[Any])
         bytearray(json.dumps(history), "ascii"), dtype=torch.uint8
     )
     # Copies, because safetensors refuses views of one buffer, which a GPU's LSTM weights are.
-    layout = {"memory_format": torch.contiguous_format, "copy": True}
+    layout: dict[str, Any] = {"memory_format": torch.contiguous_format, "copy": True}
     return safetensors.torch.save({k: v.detach().to("cpu", **layout) for k, v in tensors.items()})
 
 

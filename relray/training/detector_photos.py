@@ -35,7 +35,7 @@ class PhotoReader:
             view = read_view(photo, self.side)
         except ImageError as error:
             return skipping(photo, error)
-        boxes = (photo.boxes / np.float32(photo.size * 2)).clip(0, 1)
+        boxes = (photo.boxes / np.array(photo.size * 2, np.float32)).clip(0, 1)
         if mirrored:
             view, boxes = view[:, ::-1], boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
         kept = ~photo.crowd & ((boxes[:, 2:] - boxes[:, :2]).min(axis=1) > 1e-4)

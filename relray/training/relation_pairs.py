@@ -27,7 +27,9 @@ class LabelledPairs:
         related, unrelated, start = [], [], 0
         for scene in scenes:
             related += [
-                (start + s, start + o, targets[name]) for s, name, o in scene.relationships if s != o and name in targets
+                (start + s, start + o, targets[name])
+                for s, name, o in scene.relationships
+                if s != o and name in targets
             ]
             unrelated.append(start + rng.permutation(scene.unrelated_pairs())[:MAX_UNRELATED])
             start += len(scene.labels)

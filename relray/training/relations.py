@@ -70,12 +70,16 @@ class RelationsRecipe(Recipe):
         counts = Counter(p for scene in training for s, p, o in scene.relationships if s != o)
         frequent = [p for d in data for p in d.predicates if counts[p] >= settings.min_count]
         if not frequent:
-            raise RelrayError("The data has no training relationships: check splits and --min-count.")
+            raise RelrayError(
+                "The data has no training relationships: check splits and --min-count."
+            )
         known = self.start.predicates if self.start else []
         self.predicates = list(dict.fromkeys(known + frequent))
         classes = sorted({label for scene in training + validation for label in scene.labels})
         self.training = LabelledPairs(training, classes, self.predicates)
-        self.validation = LabelledPairs(validation, classes, self.predicates) if validation else None
+        self.validation = (
+            LabelledPairs(validation, classes, self.predicates) if validation else None
+        )
 
         self.spelling = [tokenize(label) for label in classes]
         self.used_words = sorted({word for words in self.spelling for word in words})
@@ -128,7 +132,9 @@ class RelationsRecipe(Recipe):
     def validate(self, model: LabelledBRNN) -> dict[str, float]:
         if self.validation is None or not len(self.validation.related):
             return {}
-        rows = self.validation.sample(np.random.default_rng(0), self.choices.unrelated_ratio, flip=0)
+        rows = self.validation.sample(
+            np.random.default_rng(0), self.choices.unrelated_ratio, flip=0
+        )
         loss, right = 0.0, 0
         for chunk in np.array_split(rows, 1 + len(rows) // 4096):
             classes, boxes, targets = on_device(self.validation.batch(chunk), model.members.device)

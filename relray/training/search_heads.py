@@ -50,14 +50,19 @@ class SearchRecipe(Recipe):
         features = observer.features(_uris(photos), image_encoder)
         objects = observer.objects(images)
         captions = (caption for image in images for caption in image.captions)
-        self.config = self.start.config if self.start else HeadsConfig(
-            image_encoder=image_encoder,
-            sentence_encoder=sentence_encoder,
-            tokens=features.shape[1],
-            image_width=features.shape[2],
-            sentence_width=_sentence_width(sentence_encoder),
-            classes=sorted({label for found in objects if found for label in found.labels}) or [""],
-            words=commonest_words(captions, VOCABULARY),
+        self.config = (
+            self.start.config
+            if self.start
+            else HeadsConfig(
+                image_encoder=image_encoder,
+                sentence_encoder=sentence_encoder,
+                tokens=features.shape[1],
+                image_width=features.shape[2],
+                sentence_width=_sentence_width(sentence_encoder),
+                classes=sorted({label for found in objects if found for label in found.labels})
+                or [""],
+                words=commonest_words(captions, VOCABULARY),
+            )
         )
         self.pairs = Pairs.of(images, features, objects, self.config, keywords=self.config.words)
         # Each data set is searched by itself, with a detector's objects even if some are marked.
@@ -65,7 +70,9 @@ class SearchRecipe(Recipe):
         for dataset in datasets:
             if held := [image for image in in_split(dataset, "val") if image.uri]:
                 seen = observer.features(_uris(held), image_encoder)
-                self.held_out.append(Pairs.of(held, seen, observer.detections(_uris(held)), self.config))
+                self.held_out.append(
+                    Pairs.of(held, seen, observer.detections(_uris(held)), self.config)
+                )
         arrays = [array for pairs in (self.pairs, *self.held_out) for array in vars(pairs).values()]
         self.settings = {"data": fingerprint(vars(self.config), *arrays)}
 
@@ -75,7 +82,8 @@ class SearchRecipe(Recipe):
         heads = SearchHeads(self.config)
         features = self.pairs.features
         sample = torch.tensor(features[:: 1 + len(features) // 4000]).float()
-        heads.image.mean, heads.image.std = sample.mean(0), sample.std(0) + 0.05 * sample.std()
+        heads.image.mean.copy_(sample.mean(0))
+        heads.image.std.copy_(sample.std(0) + 0.05 * sample.std())
         return heads
 
     def examples(self, rng: np.random.Generator) -> np.ndarray:
@@ -91,7 +99,9 @@ class SearchRecipe(Recipe):
         drawn = (np.sqrt(ids) / rng.exponential(size=ids.shape)).argmax(axis=1)
         keywords = ids[np.arange(len(ids)), drawn]
         short = (rng.random(len(ids)) < KEYWORD_SHARE) & (keywords > 0)
-        return np.stack([owners[captions], np.where(short, len(owners) + keywords - 1, captions)], 1)
+        return np.stack(
+            [owners[captions], np.where(short, len(owners) + keywords - 1, captions)], 1
+        )
 
     def load(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         pairs = self.pairs
@@ -103,10 +113,14 @@ class SearchRecipe(Recipe):
     def loss(self, model: SearchHeads, batch: tuple[Tensor, ...]) -> tuple[Tensor, int]:
         images, features, objects, sentences, word_ids = batch
         photos = len(features)
-        kept = torch.rand(len(images), len(self.config.classes), device=images.device) > MISSED_OBJECT
+        kept = (
+            torch.rand(len(images), len(self.config.classes), device=images.device) > MISSED_OBJECT
+        )
         kept[:photos] &= torch.rand(photos, 1, device=images.device) > NO_DETECTOR
         objects = objects.float() * kept.repeat_interleave(3, dim=1)
-        seen = torch.cat([model.image(features, objects[:photos]), model.image(None, objects[photos:])])
+        seen = torch.cat(
+            [model.image(features, objects[:photos]), model.image(None, objects[photos:])]
+        )
         said = model.text(sentences.float(), word_ids)
         # If photos competed with the rest, "has no photo" would become a way to spot a pizza.
         kinds = (images < len(self.pairs.features)).long()
@@ -135,4 +149,6 @@ def _uris(images: Sequence[CaptionedImage]) -> list[str]:
 
 
 def _sentence_width(name: str) -> int:
-    return json.loads((locate(name, "sentence-encoder") / "config.json").read_bytes())["hidden_size"]
+    return json.loads((locate(name, "sentence-encoder") / "config.json").read_bytes())[
+        "hidden_size"
+    ]

@@ -17,6 +17,7 @@ def cats(*, crowd=(False, False)):
         size=(200, 200),
         boxes=np.float32([LEFT, RIGHT]),
         labels=np.array([0, 0]),
+        scores=np.ones(2),
         crowd=np.array(crowd),
         areas=np.float32([2500, 2500]),
     )

@@ -23,11 +23,15 @@ SCENES = {
 
 
 def folder_of(stage):
-    return locate("shipped", SHIPPED_STAGES[stage]) if stage in SHIPPED_STAGES else locate(stage, "")
+    return (
+        locate("shipped", SHIPPED_STAGES[stage]) if stage in SHIPPED_STAGES else locate(stage, "")
+    )
 
 
 def edge(triplet, score=0.8):
-    names = dict(zip(("subject_label", "predicate", "object_label"), triplet.split(","), strict=True))
+    names = dict(
+        zip(("subject_label", "predicate", "object_label"), triplet.split(","), strict=True)
+    )
     return {"subject_id": 0, "object_id": 1, "score": score, "predicate_score": score, **names}
 
 
@@ -55,7 +59,11 @@ def scene():
 def write_library(scene):
     """Writes SCENES, in two runs, as an output that names the shipped models."""
     record = {
-        stage: {"name": stage, "revision": hub.PINNED.get(stage), "fingerprint": fingerprint(folder_of(stage))}
+        stage: {
+            "name": stage,
+            "revision": hub.PINNED.get(stage),
+            "fingerprint": fingerprint(folder_of(stage)),
+        }
         for stage in (*SHIPPED_STAGES, hub.SENTENCE_ENCODER)
     }
     record["captioner"] = {"name": "made up", "revision": None, "fingerprint": "0"}

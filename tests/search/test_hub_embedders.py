@@ -20,7 +20,12 @@ from relray.tables.output import Output
 from tests import made_up
 
 WORDS = ["<unk>", "<s>", "<pad>", "</s>", "a", "red", "blue", "dog", "on", "sofa", "kite"]
-LAYERS = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+LAYERS = {
+    "hidden_size": 16,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
 
 
 def save_tiny(family, folder):
@@ -38,7 +43,11 @@ def save_tiny(family, folder):
     )
     model = getattr(transformers, f"{family}Model")(config).eval()
     square = {"height": 32, "width": 32}
-    sizes = {"size": {"shortest_edge": 32}, "crop_size": square} if family == "CLIP" else {"size": square}
+    sizes = (
+        {"size": {"shortest_edge": 32}, "crop_size": square}
+        if family == "CLIP"
+        else {"size": square}
+    )
     processor = getattr(transformers, f"{family}ImageProcessor")(**sizes)
     for part in (model, tokenizer, processor):
         part.save_pretrained(folder)
@@ -56,7 +65,9 @@ def test_an_output_is_searched_with_its_own_embedder(family, padding, tmp_path):
     prepared = [chosen.prepare(str(file), decode(file.read_bytes())) for file in files]
     found = chosen.load(Runtime(precision="fp32"))(prepared)
     rows = [made_up.result(str(file), **row) for file, row in zip(files, found, strict=True)]
-    output = made_up.write_output(tmp_path / "out", rows, settings=asdict(settings), models=chosen.record)
+    output = made_up.write_output(
+        tmp_path / "out", rows, settings=asdict(settings), models=chosen.record
+    )
     chosen.store(Output(output).models)
     (tmp_path / "model").rename(tmp_path / "gone")
 

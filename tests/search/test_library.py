@@ -86,7 +86,10 @@ def test_triplets(library, triplets, wanted):
 def test_a_triplet_says_what_it_matched(library):
     found = library.find(triplets="man,riding,*")
     assert found.notes == ["Edges that match: person, ride, *"]
-    assert sorted(found.table["edges"].to_pylist()) == [["person ride bicycle"], ["person ride horse"]]
+    assert sorted(found.table["edges"].to_pylist()) == [
+        ["person ride bicycle"],
+        ["person ride horse"],
+    ]
 
 
 @pytest.mark.parametrize(("term", "near"), [("hrose", "horse"), ("pasta", "pizza")])

@@ -50,7 +50,10 @@ def graph_of(*triplets):
     ("sentence", "wanted"),
     [
         ("A dog on a sofa", [({"dog"}, {"on", "sit on"}, {"couch"})]),
-        ("two brown puppies are sitting on the old couch", [({"dog"}, {"on", "sit on"}, {"couch"})]),
+        (
+            "two brown puppies are sitting on the old couch",
+            [({"dog"}, {"on", "sit on"}, {"couch"})],
+        ),
         (
             "a man riding a horse next to a dog",
             [({"person"}, {"ride"}, {"horse"}), ({"horse"}, {"next to"}, {"dog"})],

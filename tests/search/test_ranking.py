@@ -33,7 +33,8 @@ def either(names):
 def test_triplets_agree_with_sql(library, triplet):
     expected = library.snapshot().sql(
         "select uri, max(score) as score from relationships where subject_label glob ? "
-        "and predicate glob ? and object_label glob ? group by uri order by score desc, uri limit 25",
+        "and predicate glob ? and object_label glob ? group by uri "
+        "order by score desc, uri limit 25",
         list(triplet),
     )
     found = library.search(triplets=[triplet], top=25).select(["uri", "score"])
