@@ -4,10 +4,13 @@ import multiprocessing
 import re
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,22 @@ class Measured:
         )
 
 
-def measure(function: Callable[..., Any], *arguments: Any) -> Measured:
+def measure(function: Callable[..., Any], *arguments: Any, family: bool = False) -> Measured:
+    """With `family`, the memory is that of every process that it starts, sampled every 2 s."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, function, arguments).result()
+        work, peak = pool.submit(_measured, function, arguments), 0.0
+        while family and wait([work], timeout=2).not_done:
+            peak = max(peak, _megabytes_of_children())
+        return replace(work.result(), peak_megabytes=peak) if family else work.result()
+
+
+def _megabytes_of_children() -> float:
+    """Proportional set size, in which a page that several processes share counts once."""
+    total = 0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += child.memory_full_info().pss
+    return total / 1e6
 
 
 def _measured(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Measured:

@@ -1,6 +1,5 @@
 """What Ray and relray's pipeline cost, with stand-ins for the models.
 
-    python -m benchmarks.pipeline overhead   against a bare loop on each core
     python -m benchmarks.pipeline workers    16 workers that sleep, against one
     python -m benchmarks.pipeline latency    S3 with 50 ms added to every request, against none
     python -m benchmarks.pipeline keys       time to the first result of a huge source
@@ -13,7 +12,6 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -36,7 +34,6 @@ from tests.pipeline.harness import fill_bucket, fill_folder, numbered
 from tests.s3_proxy import FaultyProxy
 
 SECONDS = 0.3  # an image, as the default models take on one core
-CORES = len(os.sched_getaffinity(0))
 
 
 @click.group(help=__doc__)
@@ -49,19 +46,6 @@ def main(context: click.Context) -> None:
 
 def rate(source: Any, output: Any, **options: Any) -> float:
     return relray.run(source, output, device="cpu", **options)["images_per_second"]
-
-
-@main.command()
-@click.option("--images", default=120, help="For each core.")
-@click.pass_obj
-def overhead(folder: Path, images: int) -> None:
-    with ProcessPoolExecutor(CORES) as pool:
-        began = time.perf_counter()
-        list(pool.map(stand_in.burn, [SECONDS * images] * CORES))
-        bare = images * CORES / (time.perf_counter() - began)
-    os.environ["STAND_IN_BUSY"] = "1"
-    job = rate(fill_folder(folder / "in", numbered(images * CORES)), folder / "out")
-    print(f"{CORES} cores: bare {bare:.2f} images/s, relray {job:.2f}: {bare / job - 1:.1%} longer")
 
 
 @main.command()

@@ -1,5 +1,6 @@
 """Keeps Ray and the S3 clients on 127.0.0.1, and gives tests a bucket and a command line."""
 
+import json
 import logging
 import os
 import tempfile
@@ -46,6 +47,13 @@ for _name in (
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "public_data" in item.fixturenames:
+            item.add_marker("public_data")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -107,3 +115,24 @@ def cli(capfd):
         return Outcome(stop.value.code or 0, *capfd.readouterr())
 
     return call
+
+
+@pytest.fixture
+def report(cli):
+    """Runs `relray ARGUMENTS --json`, which must succeed, and gives what it prints."""
+
+    def call(*arguments):
+        outcome = cli(*arguments, "--json")
+        assert outcome.code == 0, outcome.err
+        return json.loads(outcome.out)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Three public-domain photos, by name."""
+    from PIL import Image
+    from skimage import data
+
+    return {n: Image.fromarray(getattr(data, n)()) for n in ("astronaut", "chelsea", "coffee")}

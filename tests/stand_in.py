@@ -2,8 +2,8 @@
 
 In a test: `monkeypatch.setattr("relray.pipeline.job.ModelSet", StandIn)`.
 As a command: `python -m tests.stand_in run SOURCE OUTPUT`. `STAND_IN_SECONDS` is what it sleeps
-for each image, or with `STAND_IN_BUSY` the CPU time that it burns. What it finds depends on the
-image's name and pixels alone, and some names have more effects:
+for each image. What it finds depends on the image's name and pixels alone, and some names have
+more effects:
 
     kills-decoder, kills-model   that worker dies, every time
     kills-once                   the model worker dies the first time
@@ -34,7 +34,6 @@ class StandIn:
     record: dict
     folders: dict
     seconds: float
-    busy: bool
     diary: str | None  # `STAND_IN_DIARY`: a folder where each worker says what and where it is
     decode_side = 32
 
@@ -46,7 +45,6 @@ class StandIn:
             {},
             {"detector": Path(weights)} if weights else {},
             float(os.environ.get("STAND_IN_SECONDS", 0)),
-            "STAND_IN_BUSY" in os.environ,
             os.environ.get("STAND_IN_DIARY"),
         )
 
@@ -99,7 +97,7 @@ class Analyzer:
 
     def __call__(self, batch):
         began = time.perf_counter()
-        (burn if self.models.busy else time.sleep)(self.models.seconds * len(batch))
+        time.sleep(self.models.seconds * len(batch))
         found = [self.find(name, colour) for name, colour in batch]
         self.seconds["detector"] += time.perf_counter() - began
         return found
@@ -116,12 +114,6 @@ class Analyzer:
             raise ValueError("no good")
         made_up = result(name, str(colour))
         return {column: made_up[column] for column in COLUMNS}
-
-
-def burn(seconds):
-    end = time.thread_time() + seconds
-    while time.thread_time() < end:
-        sum(range(10_000))
 
 
 def png(number):

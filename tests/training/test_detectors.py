@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-import transformers
 from PIL import Image, ImageDraw
 
 from relray.datasets.coco import read_instances
@@ -15,6 +14,7 @@ from relray.models.faster_rcnn import FasterRcnn, FasterRcnnConfig
 from relray.models.runtime import Runtime
 from relray.training.detector_photos import PhotoReader
 from relray.training.epochs import fit
+from tests.models.tiny import tiny_hub_detector
 
 FP32 = ("--precision", "fp32")
 UNMOVED = ("--epochs", 1, "--learning-rate", 1e-12, *FP32)
@@ -64,48 +64,20 @@ def vgg(tmp_path):
     return tmp_path / "vgg"
 
 
-def tiny_hub_detector(folder, family, classes):
-    torch.manual_seed(0)
-    backbone = transformers.ResNetConfig(
-        embedding_size=8, hidden_sizes=[8, 8, 16, 16], depths=[1] * 4, out_features=["stage4"]
-    )
-    config = getattr(transformers, f"{family}Config")(
-        backbone_config=backbone,
-        d_model=32,
-        encoder_layers=1,
-        decoder_layers=1,
-        encoder_ffn_dim=32,
-        decoder_ffn_dim=32,
-        num_queries=4,
-        id2label=dict(enumerate(classes)),
-    )
-    transformers.AutoModelForObjectDetection.from_config(config).save_pretrained(folder)
-    processor = getattr(transformers, f"{family}ImageProcessor")
-    processor(size={"shortest_edge": 96, "longest_edge": 160}).save_pretrained(folder)
-    return folder
-
-
-def succeed(cli, *arguments):
-    outcome = cli(*arguments, "--json")
-    assert outcome.code == 0, outcome.err
-    return json.loads(outcome.out)
-
-
-def test_faster_rcnn_learns_and_then_takes_new_classes(cli, squares, vgg, tmp_path, bucket):
+def test_faster_rcnn_learns_and_then_takes_new_classes(report, squares, vgg, tmp_path, bucket):
     first = f"s3://{bucket}/first"
-    summary = succeed(
-        cli, "train", "detector", *squares, first, "--backbone", vgg, "--side", 64, *FP32,
+    summary = report("train", "detector", *squares, first, "--backbone", vgg, "--side", 64, *FP32,
         "--val", *squares, "--epochs", 15, "--batch-size", 1, "--learning-rate", 5e-4,
     )  # fmt: skip
-    report = succeed(cli, "eval", "detection", *squares, "--detector", first, *FP32)
-    assert report["AP50"] > 70
-    assert report["AP50"] == pytest.approx(summary["best"]["AP50"], abs=5)
+    scores = report("eval", "detection", *squares, "--detector", first, *FP32)
+    assert scores["AP50"] > 70
+    assert scores["AP50"] == pytest.approx(summary["best"]["AP50"], abs=5)
 
     others = draw_squares(tmp_path / "others", ["green", "blue"], count=3)
     second = tmp_path / "second"
-    succeed(cli, "train", "detector", *others, second, "--init", first, *UNMOVED)
+    report("train", "detector", *others, second, "--init", first, *UNMOVED)
     assert load_detector(second, Runtime()).names == ["red", "blue", "green"]
-    assert succeed(cli, "eval", "detection", *squares, "--detector", second, *FP32)["AP50"] > 60
+    assert report("eval", "detection", *squares, "--detector", second, *FP32)["AP50"] > 60
 
 
 def test_a_frozen_backbone_stays_and_bad_photos_are_named_once(cli, squares, vgg, tmp_path):
@@ -131,10 +103,10 @@ def test_a_frozen_backbone_stays_and_bad_photos_are_named_once(cli, squares, vgg
     ("flag", "classes"),
     [("--keep-classes", ["cat", "blue", "red"]), ("--drop-classes", ["red", "blue"])],
 )
-def test_a_hub_detector_keeps_what_it_knew(cli, squares, tmp_path, family, flag, classes):
+def test_a_hub_detector_keeps_what_it_knew(report, squares, tmp_path, family, flag, classes):
     start = tiny_hub_detector(tmp_path / "start", family, ["N/A", "cat", "blue"])
     out = tmp_path / "out"
-    succeed(cli, "train", "detector", *squares, out, "--init", start, "--side", 64, flag, *UNMOVED)
+    report("train", "detector", *squares, out, "--init", start, "--side", 64, flag, *UNMOVED)
 
     detector = load_detector(out, Runtime(precision="fp32"))
     assert (detector.names, detector.side) == (classes, 64)
@@ -144,10 +116,9 @@ def test_a_hub_detector_keeps_what_it_knew(cli, squares, tmp_path, family, flag,
     torch.testing.assert_close(after.weight[len(classes) :], before.weight[3:])  # no object
 
 
-def test_a_hub_detector_learns(cli, squares, tmp_path):
+def test_a_hub_detector_learns(report, squares, tmp_path):
     start = tiny_hub_detector(tmp_path / "start", "Detr", ["cat"])
-    history = succeed(
-        cli, "train", "detector", *squares, tmp_path / "out", "--init", start, "--epochs", 6,
+    history = report("train", "detector", *squares, tmp_path / "out", "--init", start, "--epochs", 6,
         "--learning-rate", 2e-3, "--val", *squares, "--val-photos", 2,
     )["history"]  # fmt: skip
     assert history[-1]["train_loss"] < 0.8 * history[0]["train_loss"]

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import relray
+from relray.models.records import Detections
+from relray.models.scene_graph import edges
+
+CLASSES = ["person", "horse", "umbrella", "chair"]
+PERSON, HORSE = [250, 40, 370, 300], [140, 150, 520, 450]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return relray.load_relations()
+
+
+def detections(classes, boxes, scores=0.99):
+    probabilities = (np.eye(len(CLASSES))[classes].T * scores).T.astype(np.float32)
+    return Detections(CLASSES, probabilities, np.float32(boxes).reshape(-1, 4), (640, 480))
+
+
+def test_two_boxes_of_one_rider_give_one_edge(model):
+    again = [254, 44, 372, 296]
+    [found] = edges(model, [detections([0, 0, 1], [PERSON, again, HORSE])], 0.1)
+    assert [(e["subject_label"], e["predicate"], e["object_label"]) for e in found] == [
+        ("person", "ride", "horse")
+    ]
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(0, 9), st.sampled_from([0, 0.05, 0.3]))
+def test_edges_are_distinct_confident_and_blind_to_batch_mates(model, seed, count, threshold):
+    rng = np.random.default_rng(seed)
+    boxes = np.sort(rng.random((count, 2, 2)) * (640, 480), axis=1)
+    image = detections(rng.integers(4, size=count), boxes, rng.uniform(0.5, 1, count))
+    [alone] = edges(model, [image], threshold)
+    _, among = edges(model, [detections([0, 1], [PERSON, HORSE]), image], threshold)
+    assert [pytest.approx(edge, abs=1e-4) for edge in alone] == among
+
+    ends = [frozenset((edge["subject_id"], edge["object_id"])) for edge in alone]
+    assert len(set(ends)) == len(ends) and all(len(pair) == 2 for pair in ends)
+    for edge in alone:
+        p_s, p_o = image.scores[[edge["subject_id"], edge["object_id"]]]
+        assert (
+            threshold <= edge["score"] == pytest.approx(p_s * edge["predicate_score"] * p_o, 1e-4)
+        )
