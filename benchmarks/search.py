@@ -113,9 +113,8 @@ def main(images: int) -> None:
         for method in ("auto", "joint"):
             measured = measure(further_queries, output, method)
             seconds, found = measured.result
-            print(
-                f"{method:10} a further query {1000 * seconds:.0f} ms, {measured.peak_megabytes:,.0f} MB"
-            )
+            memory = f"{measured.peak_megabytes:,.0f} MB"
+            print(f"{method:10} a further query {1000 * seconds:.0f} ms, {memory}")
         kept = [len({*a} & {*b}) for a, b in zip(found, exact_top_ten(output), strict=True)]
         print(f"joint keeps {np.mean(kept) / 10:.1%} of the exact top 10")
 

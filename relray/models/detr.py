@@ -30,7 +30,9 @@ class _Bottleneck(nn.Module):
         self.branch = nn.Sequential(
             narrow, nn.ReLU(True), Rounding(spatial), spatial, nn.ReLU(True), Rounding(widen), widen
         )
-        self.shortcut = nn.Sequential(*shortcut)
+        # Unrounded, its output would be converted from bf16 for the sum: 8% of the whole time.
+        rounding = [Rounding(balance=False, signed=True)] if shortcut else []
+        self.shortcut = nn.Sequential(*shortcut, *rounding)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.branch(x).add_(self.shortcut(x)).relu_()

@@ -19,14 +19,14 @@ class Rounding(nn.Module):
 
     With `balance`, loud channels are first turned down and the readers' weights turned up to
     match, so that a few outliers do not use up the 256 levels. That is only sound if nothing
-    else reads the tensor.
+    else reads the tensor. A `signed` range is as wide below zero as above.
     """
 
-    def __init__(self, *readers: Layer, balance: bool = True) -> None:
+    def __init__(self, *readers: Layer, balance: bool = True, signed: bool = False) -> None:
         super().__init__()
         self.readers = readers  # a tuple, so they are not registered as submodules again
-        self.balance = balance
-        self.channel_axis = 1 if readers and isinstance(readers[0], nn.Conv2d) else -1
+        self.balance, self.signed = balance, signed
+        self.channel_axis = -1 if readers and isinstance(readers[0], nn.Linear) else 1
         self.gain: Tensor | None = None
         self.grid: tuple[float, int] | None = None  # (step, the level that stands for zero)
 
@@ -44,8 +44,26 @@ class _RoundedWeight(nn.Module):
         self.steps = weight.flatten(1).abs().amax(1).clamp(min=1e-12) / 127  # one an output
         self.zeros = torch.zeros(len(weight), dtype=torch.int32)
 
+        levels = weight.flatten(1) / self.steps[:, None]
+        kernel = weight[0, 0].numel()
+        groups = levels.view(-1, kernel) if kernel > 1 else levels
+        weight.copy_(
+            (_round_keeping_sums(groups).view_as(levels) * self.steps[:, None]).view_as(weight)
+        )
+
     def forward(self, weight: Tensor) -> Tensor:
         return torch.fake_quantize_per_channel_affine(weight, self.steps, self.zeros, 0, -128, 127)
+
+
+def _round_keeping_sums(rows: Tensor) -> Tensor:
+    """Rounds the closest calls the other way, until each row's errors cancel.
+
+    Neighbouring inputs are alike, so it is mostly the sum of their weights' errors that shows.
+    """
+    rounded = rows.round()
+    shortfall = (rows - rounded).sum(-1, keepdim=True).round()
+    closeness = ((rounded - rows) * shortfall.sign()).argsort(stable=True).argsort()
+    return rounded + shortfall.sign() * (closeness < shortfall.abs())
 
 
 def _marks(network: nn.Module) -> dict[str, Rounding]:
@@ -87,7 +105,7 @@ def quantise(network: nn.Module, ranges: Mapping[str, Tensor]) -> None:
     for name, mark in _marks(network).items():
         low, high = ranges[f"{name}.range"].tolist()
         step = (high - low) / 255
-        mark.grid = (step, round(-low / step))
+        mark.grid = (max(-low, high) / 127, 128) if mark.signed else (step, round(-low / step))
         if mark.balance:
             gain = ranges[f"{name}.gain"]
             mark.gain = gain.view(1, -1, 1, 1) if mark.channel_axis == 1 else gain

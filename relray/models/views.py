@@ -1,11 +1,14 @@
 """The uint8 arrays that the networks read. Each shape depends on that one image alone."""
 
+import math
+
 import numpy as np
 from PIL import Image
 
 SQUARE_SIDE = 224
 STRIDE = 32  # a detector's backbone sees the image in cells of this many pixels
 MAX_STRETCH = 1333 / 800  # DETR's cap on the longer side, relative to the shorter
+MAX_AREA = 4 / 3  # of side x side: a wide photo costs no more than a usual one
 
 
 def square_view(image: Image.Image) -> np.ndarray:
@@ -15,7 +18,7 @@ def square_view(image: Image.Image) -> np.ndarray:
 
 def detector_size(size: tuple[int, int], side: int) -> tuple[int, int]:
     """(width, height) with the shorter near `side`, in whole cells so that shapes are few."""
-    scale = min(side / min(size), side * MAX_STRETCH / max(size))
+    scale = side * min(1 / min(size), MAX_STRETCH / max(size), (MAX_AREA / math.prod(size)) ** 0.5)
     width, height = (max(1, round(length * scale / STRIDE)) * STRIDE for length in size)
     return width, height
 

@@ -118,9 +118,10 @@ def test_a_hub_detector_keeps_what_it_knew(report, squares, tmp_path, family, fl
 
 def test_a_hub_detector_learns(report, squares, tmp_path):
     start = tiny_hub_detector(tmp_path / "start", "Detr", ["cat"])
-    history = report("train", "detector", *squares, tmp_path / "out", "--init", start, "--epochs", 6,
-        "--learning-rate", 2e-3, "--val", *squares, "--val-photos", 2,
-    )["history"]  # fmt: skip
+    options = ("--epochs", 6, "--learning-rate", 2e-3, "--val", *squares, "--val-photos", 2)
+    history = report("train", "detector", *squares, tmp_path / "out", "--init", start, *options)[
+        "history"
+    ]
     assert history[-1]["train_loss"] < 0.8 * history[0]["train_loss"]
     assert "AP" in history[-1]
 
