@@ -28,6 +28,11 @@ vg150_option = click.option(
 @click.option(
     "--min-count", type=click.IntRange(min=1), default=1, help="Leave out rarer predicates."
 )
+@click.option(
+    "--validate/--no-validate",
+    default=True,
+    help="Once the settings are chosen, --no-validate trains on the validation images too.",
+)
 @click.option("--leave-out", multiple=True, metavar="IMAGE", help="Do not use this image.")
 @train_options(epochs=20, batch_size=512, learning_rate=2e-3)
 def train_relations(

@@ -30,7 +30,7 @@ def split_options(options: Mapping[str, Any]) -> tuple[RunOptions, dict[str, Any
 def settings_for(output: str, stored: Mapping[str, Any] | None, asked: dict[str, Any]) -> Settings:
     """An output's own settings if it has any. Asking it for others is refused."""
     if stored is None:
-        return Settings(**asked)
+        return Settings(**_thresholds(asked) | asked)
     kept = Settings(**stored["settings"])
     wanted = asdict(replace(kept, **asked))
     differences = [
@@ -44,6 +44,17 @@ def settings_for(output: str, stored: Mapping[str, Any] | None, asked: dict[str,
             "Leave those options out to go on with its own, or name a new OUTPUT."
         )
     return kept
+
+
+def _thresholds(asked: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults suit DETR. They would drop most of what a less confident detector finds."""
+    if "boxes" in asked:
+        return {"min_object_score": 0.0}
+    if asked.get("labels"):
+        return {"min_object_score": 0.2, "min_edge_score": 0.04}
+    if asked.get("detector", Settings.detector) != Settings.detector:
+        return {"min_object_score": 0.5, "min_edge_score": 0.25}
+    return {}
 
 
 def _plain(name: str, value: Any) -> Any:

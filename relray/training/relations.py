@@ -31,11 +31,12 @@ class RelationsSettings:
     glove: str = SHIPPED
     vectors: str = "frozen"  # or fine-tuned, or random (and trained)
     min_count: int = 1  # rarer predicates are left out
+    validate: bool = True  # or else the validation images are trained on too
     unrelated_ratio: float = 1.0  # unrelated pairs in an epoch, for each related one
     dropout: float = 0.2
     label_dropout: float = 0.1  # how often a label is hidden, so that geometry alone must tell
     box_noise: float = 0.03  # as a share of a box's sides
-    weight_decay: float = 0.1
+    weight_decay: float = 0.3
 
 
 class LabelledBRNN(nn.Module):
@@ -67,6 +68,8 @@ class RelationsRecipe(Recipe):
         self.choices, self.weight_decay = settings, settings.weight_decay
         self.start = load_relations(init) if init else None
         training, validation = ([s for d in data for s in d.split(x)] for x in ("train", "val"))
+        if not settings.validate:
+            training, validation = training + validation, []
         counts = Counter(p for scene in training for s, p, o in scene.relationships if s != o)
         frequent = [p for d in data for p in d.predicates if counts[p] >= settings.min_count]
         if not frequent:

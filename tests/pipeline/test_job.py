@@ -166,7 +166,7 @@ def test_settings_are_inherited_and_others_refused(cli, photos, out, loaded):
     before = files(out / "images")
     refused = cli("run", photos, out, "--preset", "default", "--min-object-score", 0)
     assert refused.code == 1 and refused.err.count("\n") == 1
-    assert "--min-object-score is 0.7 there, not 0.0" in refused.err
+    assert "--min-object-score is 0.9 there, not 0.0" in refused.err
     assert "--detector-side is" in refused.err and "new OUTPUT" in refused.err
     assert files(out / "images") == before
 
@@ -175,6 +175,12 @@ def test_given_options_win_over_a_preset(photos, out, loaded):
     relray.run(photos, out, limit=1, preset="exact")
     relray.run(photos, out, limit=1, preset="exact", precision="bf16")
     assert [options.precision for _, options in loaded] == ["fp32", "bf16"]
+
+
+def test_thresholds_follow_the_detector_unless_given(photos, out, loaded):
+    relray.run(photos, out, detector="our/detector", min_edge_score=0.1)
+    settings = Output(out).stored()["settings"]
+    assert (settings["min_object_score"], settings["min_edge_score"]) == (0.5, 0.1)
 
 
 def test_a_model_folder_is_stored_by_its_absolute_path(photos, out, tmp_path, monkeypatch):
