@@ -48,7 +48,7 @@ class FaultyProxy:
         self.injected = 0
         self.closing = threading.Event()
         self._rules: list[Rule] = []
-        self._back_at = 0.0
+        self._back_at = self._outage = 0.0
         self._random = random.Random(seed)
         self._lock = threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -71,8 +71,8 @@ class FaultyProxy:
         self._rules.append(Rule(fault, match, share, times))
 
     def away(self, seconds: float = math.inf) -> None:
-        """Resets every connection for a while."""
-        self._back_at = time.monotonic() + seconds
+        """Resets every connection for a while, counted from the next request."""
+        self._outage = seconds
 
     def heal(self) -> None:
         self._rules, self._back_at = [], 0.0
@@ -80,6 +80,8 @@ class FaultyProxy:
     def fault_for(self, request: str) -> str | None:
         with self._lock:
             self.requests.append(request)
+            if self._outage:
+                self._back_at, self._outage = time.monotonic() + self._outage, 0.0
             if time.monotonic() < self._back_at:
                 self.injected += 1
                 return "reset"

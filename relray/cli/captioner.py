@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from relray.cli.app import evaluate, json_option, print_json, train
+from relray.cli.app import evaluate, json_option, print_json, runtime_options, train
 from relray.cli.caption_options import data_option, detector_options
 from relray.cli.train_options import train_options
 from relray.errors import RelrayError
@@ -84,7 +84,7 @@ def train_captioner(
     help="A file without splits counts whole as the test split.",
 )
 @detector_options
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
+@runtime_options
 @click.option("--save", metavar="FILE", type=Path, help="Write each image's caption here, as JSON.")
 @json_option
 def evaluate_captions(
@@ -94,6 +94,7 @@ def evaluate_captions(
     detector: str | None,
     detector_side: int,
     device: str,
+    precision: str,
     save: Path | None,
     as_json: bool,
 ) -> None:
@@ -109,7 +110,9 @@ def evaluate_captions(
     if not images:
         raise RelrayError(f"The data has no photos in the {split} split: choose another --split.")
     uris = [str(image.uri) for image in images]
-    observer = Observer(detector=detector, detector_side=detector_side, runtime=Runtime(device))
+    observer = Observer(
+        detector=detector, detector_side=detector_side, runtime=Runtime(device, precision)
+    )
     captions = caption_images(locate(captioner, KIND), uris, observer)
     (print_json if as_json else _print_scores)(score_captions(captions, images))
     if save:

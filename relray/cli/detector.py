@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from relray.cli.app import evaluate, json_option, print_json, train
+from relray.cli.app import evaluate, json_option, print_json, runtime_options, train
 from relray.cli.train_options import train_options
-from relray.models.runtime import PRECISIONS, Runtime
+from relray.models.runtime import Runtime
 from relray.settings import SHIPPED, Settings
 from relray.training.options import TrainOptions
 
@@ -61,8 +61,7 @@ def train_detector(
 @click.option("--detector", default=Settings.detector, help="A hub id, a folder or an S3 prefix.")
 @click.option("--side", type=_SIDE, help="A photo's shorter side.  [default: the detector's]")
 @click.option("--open-vocabulary", is_flag=True, help="Give it the data's classes as --labels.")
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
-@click.option("--precision", type=click.Choice(PRECISIONS), default="auto")
+@runtime_options
 @json_option
 def evaluate_detection(
     annotations: str,
@@ -82,10 +81,6 @@ def evaluate_detection(
     from relray.models.detector import load_detector
     from relray.models.folders import locate
 
-    if device == "cuda" and not torch.cuda.is_available():
-        raise click.BadParameter(
-            "this machine has no GPU that torch can use", param_hint="--device"
-        )
     instances = read_instances(annotations, images)
     runtime = Runtime(device, precision, torch.get_num_threads())
     labels = instances.classes if open_vocabulary else ()

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from relray.cli.app import evaluate, json_option, print_json, train
+from relray.cli.app import evaluate, json_option, print_json, runtime_options, train
 from relray.cli.caption_options import data_option, detector_options
 from relray.cli.train_options import train_options
 from relray.errors import RelrayError
@@ -69,7 +69,7 @@ def train_text_encoder(data: Data, options: TrainOptions) -> dict[str, Any]:
 @click.option("--glove", default=SHIPPED, help="A glove model, or a published GloVe file.")
 @click.option("--text-encoder", default=SHIPPED, help="The RNN of the rnn method.")
 @detector_options
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
+@runtime_options
 @click.option("--plot", metavar="FILE", type=Path, help="Draw the paper's t-SNE picture here.")
 @json_option
 def evaluate_search(
@@ -79,6 +79,7 @@ def evaluate_search(
     detector: str | None,
     detector_side: int,
     device: str,
+    precision: str,
     plot: Path | None,
     as_json: bool,
     **models: str,
@@ -96,7 +97,9 @@ def evaluate_search(
     images = [image for image in in_split(read_all(data), split) if image.uri]
     if not images:
         raise RelrayError(f"The data has no photos in the {split} split: choose another --split.")
-    observer = Observer(detector=detector, detector_side=detector_side, runtime=Runtime(device))
+    observer = Observer(
+        detector=detector, detector_side=detector_side, runtime=Runtime(device, precision)
+    )
     gallery = Gallery([str(image.uri) for image in images], SearchModels(**models), observer)
     (print_json if as_json else _print_ranks)(score_search(gallery, images, methods or METHODS))
     if plot:

@@ -56,7 +56,7 @@ class Observer:
             views = [square_view(picture.image) for picture in pictures]
             return list(encoder()(views).astype(np.float16))
 
-        rows = _cached(uris, "features", folder, SQUARE_SIDE, encode)
+        rows = self._cached(uris, "features", folder, SQUARE_SIDE, encode)
         first = next(rows)
         return np.fromiter(chain([first], rows), (np.float16, first.shape), len(uris))
 
@@ -72,7 +72,8 @@ class Observer:
             found = detector().detect_views(views, [(p.width, p.height) for p in pictures])
             return [vars(objects.above(MIN_CANDIDATE_SCORE)) for objects in found]
 
-        return [Detections(**fields) for fields in _cached(uris, "objects", folder, side, detect)]
+        rows = self._cached(uris, "objects", folder, side, detect)
+        return [Detections(**fields) for fields in rows]
 
     def objects(self, images: Sequence[CaptionedImage]) -> list[Detections | None]:
         """For training: the known objects of an image that has any marked, else the detector's."""
@@ -86,6 +87,32 @@ class Observer:
             for image in images
         ]
 
+    def _cached(
+        self,
+        uris: Sequence[str],
+        what: str,
+        model: Path,
+        side: int,
+        compute: Callable[[list[Picture]], list],
+    ) -> Iterator[Any]:
+        """`compute` of each image, kept in the cache by the SHA-256 of its file."""
+        name = f"{what}-{fingerprint(model)}-{side}-{self.runtime.resolved_precision()}"
+        with closing(_open_store(name)) as store:
+            for files in _file_batches(uris, f"Finding {what}"):
+                keys = [hashlib.sha256(data).digest() for _, data in files]
+                query = f"select * from results where image in ({','.join('?' * len(keys))})"
+                results = dict(store.execute(query, keys))
+                new = {
+                    key: file for key, file in zip(keys, files, strict=True) if key not in results
+                }
+                if new:
+                    computed = compute([_decode(uri, data, side) for uri, data in new.values()])
+                    rows = list(zip(new, map(pickle.dumps, computed), strict=True))
+                    with store:
+                        store.executemany("insert or replace into results values (?, ?)", rows)
+                    results.update(rows)
+                yield from (pickle.loads(results[key]) for key in keys)
+
 
 def picture_batches(uris: Sequence[str], min_side: int) -> Iterator[list[Picture]]:
     """The decoded images, a few at a time, for a model that reads the pixels itself."""
@@ -93,31 +120,12 @@ def picture_batches(uris: Sequence[str], min_side: int) -> Iterator[list[Picture
         yield [_decode(uri, data, min_side) for uri, data in files]
 
 
-def open_store(what: str, model: Path, side: int) -> sqlite3.Connection:
-    """The cache of one model's results, by the SHA-256 of each image file."""
-    path = cache_root() / "observations" / f"{what}-{fingerprint(model)}-{side}.sqlite"
+def _open_store(name: str) -> sqlite3.Connection:
+    path = cache_root() / "observations" / f"{name}.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     store = sqlite3.connect(path, timeout=600)
     store.execute("create table if not exists results (image blob primary key, result blob)")
     return store
-
-
-def _cached(
-    uris: Sequence[str], what: str, model: Path, side: int, compute: Callable[[list[Picture]], list]
-) -> Iterator[Any]:
-    with closing(open_store(what, model, side)) as store:
-        for files in _file_batches(uris, f"Finding {what}"):
-            keys = [hashlib.sha256(data).digest() for _, data in files]
-            query = f"select * from results where image in ({','.join('?' * len(keys))})"
-            results = dict(store.execute(query, keys))
-            new = {key: file for key, file in zip(keys, files, strict=True) if key not in results}
-            if new:
-                computed = compute([_decode(uri, data, side) for uri, data in new.values()])
-                rows = list(zip(new, map(pickle.dumps, computed), strict=True))
-                with store:
-                    store.executemany("insert or replace into results values (?, ?)", rows)
-                results.update(rows)
-            yield from (pickle.loads(results[key]) for key in keys)
 
 
 def _file_batches(uris: Sequence[str], activity: str) -> Iterator[list[tuple[str, bytes]]]:

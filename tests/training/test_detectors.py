@@ -66,8 +66,8 @@ def vgg(tmp_path):
 
 def test_faster_rcnn_learns_and_then_takes_new_classes(report, squares, vgg, tmp_path, bucket):
     first = f"s3://{bucket}/first"
-    summary = report("train", "detector", *squares, first, "--backbone", vgg, "--side", 64, *FP32,
-        "--val", *squares, "--epochs", 15, "--batch-size", 1, "--learning-rate", 5e-4,
+    summary = report("train", "detector", *squares, first, "--backbone", vgg, "--side", 128,
+        *FP32, "--val", *squares, "--epochs", 40, "--batch-size", 1, "--learning-rate", 1e-3,
     )  # fmt: skip
     scores = report("eval", "detection", *squares, "--detector", first, *FP32)
     assert scores["AP50"] > 70
@@ -118,7 +118,7 @@ def test_a_hub_detector_keeps_what_it_knew(report, squares, tmp_path, family, fl
 
 def test_a_hub_detector_learns(report, squares, tmp_path):
     start = tiny_hub_detector(tmp_path / "start", "Detr", ["cat"])
-    options = ("--epochs", 6, "--learning-rate", 2e-3, "--val", *squares, "--val-photos", 2)
+    options = ("--epochs", 25, "--learning-rate", 2e-3, "--val-photos", 0, *FP32)
     history = report("train", "detector", *squares, tmp_path / "out", "--init", start, *options)[
         "history"
     ]
