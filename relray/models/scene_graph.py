@@ -13,6 +13,7 @@ MAX_OBJECTS = 100  # only an image's likeliest objects are paired
 MAX_EDGES = 100  # of one image
 SAME_BOX = 0.8  # two boxes with this IoU are one object, whatever their labels
 NESTED = 0.7  # and so are two of one label, if this share of the smaller lies in the larger
+NEARNESS = ("next to", "near", "beside", "by", "adjacent to")  # said only where nothing else is
 
 Edge = dict[str, Any]
 
@@ -23,7 +24,7 @@ def edges(model: RelationModel, images: Sequence[Detections], min_score: float) 
     pairs = [_pairs(image, same, min_score) for image, same in zip(images, alike, strict=True)]
     scores = model.score_pairs(images, pairs)
     return [
-        list(_distinct(*parts, model.predicates, min_score))
+        sorted(_distinct(*parts, model.predicates, min_score), key=lambda edge: -edge["score"])
         for parts in zip(images, alike, pairs, scores, strict=True)
     ]
 
@@ -55,13 +56,17 @@ def _distinct(
     labels, p, areas = image.labels, image.scores, area(image.boxes)
     names = np.array(labels[:MAX_OBJECTS])
     best = scores.max(axis=1).astype(float)
-    order = np.argsort(-best, kind="stable")[: np.count_nonzero(best >= min_score)]
+    only_near = np.isin(predicates, NEARNESS)[scores.argmax(axis=1)]
+    order = np.lexsort((-best, only_near))
     taken, count = np.zeros_like(alike), 0  # [smaller end, larger end]
-    for pair in order:
+    placed = np.zeros(len(alike), bool)
+    for pair in order[best[order] >= min_score]:
         s, o = pairs[pair].tolist()
         small, large = sorted((s, o), key=lambda end: (areas[end], end))
-        if taken[small, large]:
+        if taken[small, large] or (only_near[pair] and placed[small]):
             continue
+        # A cup that is on a table, or next to one thing, need not be next to all that is around it.
+        placed |= alike[small] | (alike[large] & only_near[pair])
         # Two objects get one edge: "cup on table" leaves no need for "table under cup".
         taken |= np.outer(alike[s], alike[o]) | np.outer(alike[o], alike[s])
         # And in a crowd, a racket has one holder and a rider one horse: the likeliest.

@@ -7,6 +7,7 @@ import socket
 
 import pytest
 import requests
+from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray.cluster_utils import Cluster
 from ray.job_submission import JobStatus, JobSubmissionClient
 
@@ -174,7 +175,8 @@ def test_models_wait_for_gpus_and_land_on_them(cloud, tmp_path, diary):
     gpu = cloud.add(num_cpus=0, num_gpus=1)
 
     def metrics():
-        return requests.get(f"http://127.0.0.1:{cloud.metrics_port}").text
+        token = get_auth_headers_if_auth_enabled({})
+        return requests.get(f"http://127.0.0.1:{cloud.metrics_port}", headers=token).text
 
     wanted = ("relray_images_total{", "relray_stage_seconds_total{", "relray_images_per_second{")
     cloud.until(job, lambda: all(name in metrics() for name in wanted))

@@ -45,3 +45,15 @@ def test_edges_are_distinct_confident_and_blind_to_batch_mates(model, seed, coun
         assert (
             threshold <= edge["score"] == pytest.approx(p_s * edge["predicate_score"] * p_o, 1e-4)
         )
+
+
+def test_next_to_is_said_only_of_what_has_no_other_edge(model):
+    boxes = [[200, 200, 260, 280], [270, 200, 330, 280], [340, 200, 400, 280], [40, 240, 600, 470]]
+    p = 0.99 * np.eye(2, dtype=np.float32)[[0, 0, 0, 1]]
+
+    def predicates(count):
+        image = Detections(["cup", "table"], p[:count], np.float32(boxes[:count]), (640, 480))
+        return [edge["predicate"] for edge in edges(model, [image], 0.2)[0]]
+
+    assert predicates(2) == ["next to"]
+    assert predicates(4) == ["on"] * 3
