@@ -52,7 +52,8 @@ class Explorer(socketserver.ThreadingTCPServer):
         """Builds the indexes and loads the text models in the background, before anyone asks."""
 
         def work() -> None:
-            with suppress(RelrayError, OSError):  # the page reports it when the user gets there
+            # The page reports these when the user gets there. The last means it has been closed.
+            with suppress(RelrayError, OSError, RuntimeError):
                 self.api.catalog.facets(Filters(), "", 1)
                 self.api.catalog.search("a dog", "", "auto", Filters(), 0, 1)
 
