@@ -27,7 +27,8 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = "\n".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    text = "\n".join(blocks(page, "sh")).replace("\\\n", "")
+    lines = re.sub(r"\$(FLICKR|EVERYDAY)", "--data $FILE $IMAGES", text).splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("relray ")]
 
 
