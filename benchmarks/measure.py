@@ -27,12 +27,10 @@ class Measured:
 
 
 def measure(function: Callable[..., Any], *arguments: Any, family: bool = False) -> Measured:
-    """With `family`, the memory is that of every process that it starts. Looking costs, so it
-    is sampled only every 10 s.
-    """
+    """With `family`, the memory is that of every process that it starts. It is sampled."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         work, peak = pool.submit(_measured, function, arguments), 0.0
-        while family and wait([work], timeout=10).not_done:
+        while family and wait([work], timeout=2).not_done:
             peak = max(peak, _megabytes_of_children())
         return replace(work.result(), peak_megabytes=peak) if family else work.result()
 
