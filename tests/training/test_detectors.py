@@ -118,10 +118,9 @@ def test_a_hub_detector_keeps_what_it_knew(report, squares, tmp_path, family, fl
 
 def test_a_hub_detector_learns(report, squares, tmp_path):
     start = tiny_hub_detector(tmp_path / "start", "Detr", ["cat"])
-    options = ("--epochs", 25, "--learning-rate", 2e-3, "--val-photos", 0, *FP32)
-    history = report("train", "detector", *squares, tmp_path / "out", "--init", start, *options)[
-        "history"
-    ]
+    options = ("--epochs", 25, "--learning-rate", 2e-3, "--val", *squares, "--val-photos", 2, *FP32)
+    summary = report("train", "detector", *squares, tmp_path / "out", "--init", start, *options)
+    history = summary["history"]
     assert history[-1]["train_loss"] < 0.8 * history[0]["train_loss"]
     assert "AP" in history[-1]
 
