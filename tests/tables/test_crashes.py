@@ -40,6 +40,7 @@ def forget_two(location):
 
 
 # The runs that come first, the write, and each state that it commits, the last being its result.
+slow, matrix = pytest.mark.slow, pytest.mark.matrix  # on S3, each write takes a minute
 WRITES = {
     "create": ([], lambda at: run(at, [A, B], batch=1), [[A], [A, B]]),
     "replace": ([BEFORE], lambda at: run(at, CHANGED), [CHANGED]),
@@ -99,7 +100,7 @@ def check_tidy(location, state):
     ("location", "name"),
     [
         *(("local", name) for name in WRITES),
-        *(pytest.param("s3", name, marks=pytest.mark.slow) for name in WRITES),
+        *(pytest.param("s3", name, marks=slow if name == "replace" else matrix) for name in WRITES),
     ],
     indirect=["location"],
 )
