@@ -24,8 +24,8 @@ QUERIES = {
         "where label = 'dog' and caption like '%horse%'"
     ),
     "one scene graph": "from scene_graphs where uri = 's3://photos/00000/000000007.jpg'",
-    "ten scene graphs": "from scene_graphs where uri in (select uri from images limit 10)",
-    "every scene graph": "from scene_graphs limit 10",
+    "ten scene graphs": "from scene_graphs limit 10",
+    "every scene graph": "select max(len(objects)) from scene_graphs",
 }
 
 

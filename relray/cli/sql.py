@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from relray.tables.snapshot import Snapshot
 
 FILE_FORMATS = ("csv", "json", "parquet")
+COUNTED = 10_000  # rows: of a longer result, DuckDB's table only says that there are more
 WIDE = 10_000  # characters: off a terminal, nothing is cut short
 
 
@@ -58,7 +59,8 @@ def sql(
     from relray.tables.result_files import new_file, write_result
 
     def answer(snapshot: "Snapshot", path: Path | None = None) -> None:
-        with snapshot.cursor() as cursor:
+        rows_read = None if path else max_rows + COUNTED
+        with snapshot.enough_for(query, rows_read).cursor() as cursor:
             if (result := cursor.sql(query)) is None:
                 raise RelrayError("That SQL gave no result: end it with a query, such as select.")
             if path:

@@ -1,7 +1,10 @@
 """The tables as they stood at one commit."""
 
+import re
 import threading
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -13,6 +16,13 @@ from relray.tables.state import Part, blank_file, staged
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+# Plain columns of any rows: no filter, order, aggregate or `distinct` can match this.
+_PEEK = re.compile(
+    r"\s*(select\s+(\*|\w+)(\s*,\s*(\*|\w+))*\s+)?from\s+scene_graphs"
+    r"(\s+limit\s+(?P<limit>[0-9]{1,9}))?[\s;]*",
+    re.IGNORECASE,
+)
 
 
 class Snapshot:
@@ -29,6 +39,16 @@ class Snapshot:
 
     def only(self, parts: Sequence[Part]) -> "Snapshot":
         return Snapshot(self.folder, parts, self.unpublished)
+
+    def enough_for(self, query: str, rows_read: int | None = None) -> "Snapshot":
+        """The first parts, if `query` only peeks at `scene_graphs`. Otherwise all of them.
+
+        DuckDB builds every image's lists before it applies a limit.
+        """
+        if (peek := _PEEK.fullmatch(query)) and (limit := peek["limit"] or rows_read):
+            totals = list(accumulate(part.rows.get("images", 0) for part in self.parts))
+            return self.only(self.parts[: bisect_left(totals, int(limit)) + 1])
+        return self
 
     def parts_with(self, table: str) -> list[Part]:
         return [part for part in self.parts if table in part.rows]
@@ -63,7 +83,7 @@ class Snapshot:
             return self._database.cursor()
 
     def sql(self, query: str, parameters: Any = None) -> pa.Table:
-        with self.cursor() as cursor:
+        with self.enough_for(query).cursor() as cursor:
             result = cursor.sql(query, params=parameters)
             return pa.table({}) if result is None else result.to_arrow_table()
 

@@ -5,8 +5,9 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
+from relray.tables import rewrite
 from relray.tables.output import Output
-from tests.made_up import failure, result, write_output
+from tests.made_up import failure, many_results, result, write_output
 
 PHOTOS = [
     *(result(f"/photos/{number}.jpg") for number in range(4)),
@@ -21,6 +22,29 @@ def test_scene_graphs_has_one_row_for_each_image(location, cli):
         assert (row["uri"], row["caption"]) == (photo["uri"], photo["caption"])
         assert [box["label"] for box in row["objects"]] == [b["label"] for b in photo["objects"]]
         assert len(row["relationships"]) == len(photo["relationships"])
+
+
+@pytest.mark.parametrize(
+    ("query", "parts", "rows"),
+    [
+        ("from scene_graphs limit 0", 1, 0),
+        ("SELECT uri, objects FROM scene_graphs LIMIT 4;", 1, 4),
+        ("select * from scene_graphs limit 5", 2, 5),
+        ("from scene_graphs limit 99", 3, 12),
+        ("from scene_graphs", 3, 12),
+        ("select count(*) from scene_graphs limit 1", 3, 1),
+        ("select distinct width from scene_graphs limit 1", 3, 1),
+        ("from scene_graphs order by uri desc limit 1", 3, 1),
+        ("from scene_graphs limit 2 offset 9", 3, 2),
+        ("from scene_graphs limit 50%", 3, 6),
+    ],
+)
+def test_only_a_peek_reads_fewer_parts(out, monkeypatch, query, parts, rows):
+    monkeypatch.setattr(rewrite, "SMALL", 0)
+    write_output(out, (many_results(start, 4) for start in (0, 4, 8)))
+    snapshot = Output(out).snapshot()
+    assert len(snapshot.enough_for(query).parts) == parts
+    assert snapshot.sql(query).num_rows == rows
 
 
 def test_an_output_with_no_rows_has_every_table(out):
