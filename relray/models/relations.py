@@ -12,15 +12,21 @@ from torch import Tensor
 from relray.errors import RelrayError
 from relray.models.boxes import xyxy_to_normalised_cxcywh
 from relray.models.brnn import BRNN, joint_probability, soft_embedding, spatial_vector
+from relray.models.compiled_brnn import CompiledBrnn
 from relray.models.folders import WEIGHTS, locate, read_config, write_config
 from relray.models.records import Detections
+from relray.models.runtime import Runtime
 from relray.models.word_vectors import WordVectors
 from relray.settings import SHIPPED
 
 
 class RelationModel:
-    def __init__(self, network: BRNN, words: WordVectors, predicates: Sequence[str]) -> None:
+    def __init__(
+        self, network: BRNN, words: WordVectors, predicates: Sequence[str], *, bf16: bool = False
+    ) -> None:
         self.network = network
+        # `score_pairs` gets a few pairs in ever new numbers, which compiling would only slow.
+        self._on_all_pairs = CompiledBrnn(network) if bf16 else network
         self.words = words
         self.predicates = list(predicates)
         self._device = network.spatial_mean.device
@@ -48,7 +54,7 @@ class RelationModel:
         step = max(1, self._block // max(1, n))
         for rows in (slice(start, start + step) for start in range(0, n, step)):
             s = spatial_vector(layout[rows, None], layout[None])
-            torch.softmax(self.network(x[rows, None], s, x[None]), dim=-1, out=p[rows])
+            torch.softmax(self._on_all_pairs(x[rows, None], s, x[None]), dim=-1, out=p[rows])
         p[range(n), range(n), :-1] = 0
         p[range(n), range(n), -1] = 1
         return p.cpu().numpy()
@@ -89,14 +95,21 @@ class RelationModel:
         return torch.from_numpy(joined).to(self._device, non_blocking=True)
 
 
-def load_relations(name: str | Path = SHIPPED, device: str = "cpu") -> RelationModel:
-    """The shipped BRNN, or the one that `relray train relations` wrote to a folder or S3."""
+def load_relations(
+    name: str | Path = SHIPPED, device: str = "cpu", precision: str = "auto"
+) -> RelationModel:
+    """The shipped BRNN, or the one that `relray train relations` wrote to a folder or S3.
+
+    On a CPU with BF16, `predict` computes in that, unless `precision` is "fp32".
+    """
+    runtime = Runtime(str(device), precision)
     folder = locate(str(name), "relations")
     predicates = read_config(folder, "relations")["predicates"]
     words = WordVectors.load(folder)
     network = BRNN(words.dimensions, len(predicates))
     network.load_state_dict(load_file(folder / WEIGHTS))
-    return RelationModel(network.to(device).eval(), words, predicates)
+    bf16 = runtime.device == "cpu" and runtime.in_bf16
+    return RelationModel(network.to(device).eval(), words, predicates, bf16=bf16)
 
 
 def _checked(boxes: ArrayLike, count: int, size: tuple[int, int]) -> np.ndarray:

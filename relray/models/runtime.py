@@ -37,13 +37,20 @@ class Runtime:
         features = torch.cpu.get_capabilities()
         return "int8" if features.get("avx512_vnni") or features.get("avx_vnni") else "fp32"
 
+    @property
+    def in_bf16(self) -> bool:
+        """Whether less than fp32 is wanted, and the hardware does bf16 natively."""
+        import torch
+
+        native = self.on_gpu or torch.cpu.get_capabilities().get("avx512_bf16", False)
+        return bool(native) and self.resolved_precision() != "fp32"
+
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Inside this, torch modules run without gradients, in bf16 where that is wanted."""
         import torch
 
-        native = self.on_gpu or torch.cpu.get_capabilities().get("avx512_bf16", False)
-        bf16 = native and self.resolved_precision() != "fp32"
+        bf16 = self.in_bf16
         with (
             torch.inference_mode(),
             torch.autocast("cuda" if self.on_gpu else "cpu", torch.bfloat16, enabled=bf16),

@@ -1,4 +1,6 @@
 import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -17,6 +19,17 @@ RIDER = [[250, 40, 370, 300], [140, 150, 520, 450]]
 @pytest.fixture(scope="module")
 def shipped():
     return relray.load_relations()
+
+
+@pytest.fixture(scope="module")
+def exact():
+    return relray.load_relations(precision="fp32")
+
+
+def crowd(seed, count):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(["person", "dog", "tennis racket", "table"], count).tolist()
+    return labels, np.sort(rng.random((count, 2, 2)) * SIZE, axis=1).reshape(-1, 4)
 
 
 def test_it_is_torchs_bidirectional_rnn_with_all_six_states_summed():
@@ -50,9 +63,7 @@ def test_the_spatial_vector_is_equation_5_with_its_erratum():
 
 @given(st.integers(0, 2**32 - 1), st.integers(0, 6))
 def test_a_pair_is_scored_whatever_the_other_objects_and_the_scale(shipped, seed, count):
-    rng = np.random.default_rng(seed)
-    labels = rng.choice(["person", "dog", "tennis racket", "table"], count).tolist()
-    boxes = np.sort(rng.random((count, 2, 2)) * SIZE, axis=1).reshape(-1, 4)
+    labels, boxes = crowd(seed, count)
     p = shipped.predict(labels, boxes, SIZE)
     assert p.shape == (count, count, len(shipped.predicates) + 1)
     assert p.sum(axis=-1) == pytest.approx(1, abs=1e-5)
@@ -61,11 +72,27 @@ def test_a_pair_is_scored_whatever_the_other_objects_and_the_scale(shipped, seed
     assert pair == pytest.approx(p[:2, :2], abs=1e-3)
 
 
-def test_scoring_chosen_pairs_is_equation_7(shipped):
+def test_a_crowd_gets_the_scores_of_fp32_and_of_its_pairs_alone(shipped, exact):
+    labels, boxes = crowd(0, 100)
+    p = shipped.predict(labels, boxes, SIZE)
+    np.testing.assert_allclose(p, exact.predict(labels, boxes, SIZE), atol=0.02)
+    assert shipped.predict(labels[-2:], boxes[-2:], SIZE) == pytest.approx(p[-2:, -2:], abs=1e-3)
+
+
+def test_a_model_in_use_can_be_pickled_and_shared_by_threads(shipped):
+    scenes = [(*crowd(seed, 30), SIZE) for seed in range(8)]
+    expected = [shipped.predict(*scene) for scene in scenes]
+    copy = pickle.loads(pickle.dumps(shipped))
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda scene: copy.predict(*scene), scenes))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_scoring_chosen_pairs_is_equation_7(shipped, exact):
     labels = ["person", "horse"]
     found = Detections(labels, np.diag(np.float32([0.9, 0.5])), np.float32(RIDER), SIZE)
     [scores] = shipped.score_pairs([found], [np.array([[0, 1]])])
-    assert scores[0] == pytest.approx(0.45 * shipped.predict(labels, RIDER, SIZE)[0, 1, :-1], 1e-3)
+    assert scores[0] == pytest.approx(0.45 * exact.predict(labels, RIDER, SIZE)[0, 1, :-1], 1e-3)
 
 
 @pytest.mark.parametrize(
