@@ -56,14 +56,14 @@ def main() -> None:
     torch.set_num_threads(arguments.threads)
 
     rng = np.random.default_rng(0)
-    model = load_relations()
+    model, exact = load_relations(), load_relations(precision="fp32")
     labels = model.words.words[100 : 100 + OBJECTS]
     corners = rng.uniform(size=(OBJECTS, 2, 2)) * SIZE
     boxes = np.sort(corners, axis=1).reshape(-1, 4).astype(np.float32)
     certain = np.eye(OBJECTS, dtype=np.float32)
     crowded = Detections(labels, certain, boxes, SIZE)
     usual = Detections(labels, certain[:8], boxes[:8], SIZE)
-    threshold = Settings().min_edge_score
+    thresholds = Settings.min_edge_score, Settings.min_place_score
 
     plain = PlainBrnn(model.words.dimensions, len(model.predicates))
     x, layout = torch.randn(OBJECTS, model.words.dimensions), torch.rand(OBJECTS, 4)
@@ -74,7 +74,8 @@ def main() -> None:
             "the model on nn.RNN": lambda: plain(x, layout),
             "its nn.RNN alone": lambda: plain.rnn(steps),
             "predict": lambda: model.predict(labels, boxes, SIZE),
-            "edges, 8 objects": lambda: edges(model, [usual], threshold),
+            "predict, in fp32": lambda: exact.predict(labels, boxes, SIZE),
+            "edges, 8 objects": lambda: edges(model, [usual], *thresholds),
             "edges, 100 objects, no threshold": lambda: edges(model, [crowded], 0),
         },
         arguments.repeats,

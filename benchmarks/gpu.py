@@ -51,7 +51,7 @@ def random_models(folder: Path) -> ModelSet:
         "captioner": SHIPPED_FOLDER / "captioner",
         "embedder": SHIPPED_FOLDER / "search",
     }
-    return ModelSet(Settings(min_object_score=0, min_edge_score=0), {}, folders)
+    return ModelSet(Settings(min_object_score=0, min_edge_score=0, min_place_score=0), {}, folders)
 
 
 def stock(folder: Path, device: str) -> Callable[[list[list[bytes]]], None]:

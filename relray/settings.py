@@ -28,15 +28,16 @@ class Settings:
     captioner: str = SHIPPED
     embedder: str = SHIPPED
     min_object_score: float = 0.9  # most of DETR's detections below this are false
-    min_edge_score: float = 0.5
+    min_edge_score: float = 0.65
+    min_place_score: float | None = 0.3  # for "behind", "next to" and the like. None: as for others
 
     def __post_init__(self) -> None:
         if not self.tasks or set(self.tasks) - set(TASKS):
             raise RelrayError(f"tasks must be some of {', '.join(TASKS)}, not {self.tasks!r}.")
         if "relationships" in self.tasks and "objects" not in self.tasks:
             raise RelrayError("Relationships join objects: add objects to the tasks.")
-        for name in ("min_object_score", "min_edge_score"):
-            if not 0 <= getattr(self, name) <= 1:
+        for name in ("min_object_score", "min_edge_score", "min_place_score"):
+            if not 0 <= (getattr(self, name) or 0) <= 1:
                 raise RelrayError(f"{name} must be from 0 to 1, not {getattr(self, name)}.")
         if self.detector_side is not None and not 32 <= self.detector_side <= 2048:
             raise RelrayError(f"detector_side must be from 32 to 2048, not {self.detector_side}.")

@@ -45,6 +45,7 @@ def _option(flag: str, text: str, **details: Any) -> Callable[[Any], Any]:
 @_option("--embedder", "The model that embeds images for search.", metavar=_MODEL)
 @_option("--min-object-score", "Keep detections from this score up; 0 keeps all.", type=_SHARE)
 @_option("--min-edge-score", "Keep relationships from this score up.", type=_SHARE)
+@_option("--min-place-score", "The same for 'behind', 'next to' and the like.", type=_SHARE)
 @_option("--device", "auto: GPUs, if any.", type=click.Choice(DEVICES), envvar="RELRAY_DEVICE")
 @_option("--precision", "auto: the hardware's fastest.", type=click.Choice(PRECISIONS))
 @models_option
@@ -59,7 +60,7 @@ def run(source: str, output: str, as_json: bool, **options: Any) -> None:
     """Turn the images of SOURCE into tables in OUTPUT. The same command again resumes.
 
     SOURCE is a folder, an s3:// prefix, a manifest or tar shards. OUTPUT is a folder or an s3://
-    prefix. It keeps the settings of its first run (--tasks to --min-edge-score): later runs
+    prefix. It keeps the settings of its first run (--tasks to --min-place-score): later runs
     inherit them.
     """
     began = time.monotonic()

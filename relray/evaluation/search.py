@@ -69,7 +69,7 @@ class Gallery:
         detected = self.observer.detections(self.uris)
         kept = [found.above(Settings.min_object_score) for found in detected if found is not None]
         model = load_relations(self.models.relations, self.observer.runtime.device)
-        graphs = scene_graph.edges(model, kept, Settings.min_edge_score)
+        graphs = scene_graph.edges(model, kept, Settings.min_edge_score, Settings.min_place_score)
         table = pa.Table.from_pylist(
             [e for graph in graphs for e in graph], pa.schema(RELATIONSHIP)
         )

@@ -54,8 +54,8 @@ class Analyzer:
             columns["objects"] = [_object_rows(objects) for objects in kept]
         if self.relations is not None:
             with self._timed("relations"):
-                threshold = self.settings.min_edge_score
-                columns["relationships"] = scene_graph.edges(self.relations, kept, threshold)
+                thresholds = self.settings.min_edge_score, self.settings.min_place_score
+                columns["relationships"] = scene_graph.edges(self.relations, kept, *thresholds)
         if self.captioner is not None:
             with self._timed("captioner"):
                 captions = self.captioner(observations)

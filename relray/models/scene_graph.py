@@ -16,17 +16,32 @@ SAME_BOX = 0.8  # two boxes with this IoU are one object, whatever their labels
 NESTED = 0.7  # and so are two of one label, if this share of the smaller lies in the larger
 NEARNESS = ("next to", "near", "beside", "by", "adjacent to")  # said only where nothing else is,
 REACH = 0.4  # and only across a gap of at most this share of the smaller box's size
+# These claim no contact, so boxes can settle them. Their scores are low all the same, because
+# several are true at once, and data sets mark few of those that are.
+PLACES = (
+    *NEARNESS,
+    *("behind", "in the front of", "in front of", "on the left of", "on the right of"),
+    *("above", "over", "below", "beneath", "under"),
+)
 
 Edge = dict[str, Any]
 
 
-def edges(model: RelationModel, images: Sequence[Detections], min_score: float) -> list[list[Edge]]:
+def edges(
+    model: RelationModel,
+    images: Sequence[Detections],
+    min_score: float,
+    min_place_score: float | None = None,
+) -> list[list[Edge]]:
     """For each image, its rows of the relationships table, best first."""
+    floors = np.full(len(model.predicates), min_score, float)  # one for each predicate
+    if min_place_score is not None:
+        floors[np.isin(model.predicates, PLACES)] = min_place_score
     alike = [_alike(image) for image in images]
-    pairs = [_pairs(image, same, min_score) for image, same in zip(images, alike, strict=True)]
+    pairs = [_pairs(image, same, floors.min()) for image, same in zip(images, alike, strict=True)]
     scores = model.score_pairs(images, pairs)
     graphs = (
-        islice(_edges(*parts, model.predicates, min_score), MAX_EDGES)
+        islice(_edges(*parts, model.predicates, floors), MAX_EDGES)
         for parts in zip(images, alike, pairs, scores, strict=True)
     )
     return [sorted(graph, key=lambda edge: -edge["score"]) for graph in graphs]
@@ -53,14 +68,14 @@ def _edges(
     pairs: np.ndarray,
     scores: np.ndarray,
     predicates: Sequence[str],
-    min_score: float,
+    floors: np.ndarray,
 ) -> Iterator[Edge]:
     """Each pair's likeliest predicate, where the scene so far leaves room for it."""
     labels, p, scene = image.labels, image.scores.tolist(), _Scene(image, alike)
     best, likeliest = scores.max(axis=1).astype(float), scores.argmax(axis=1)
     only_near = np.isin(predicates, NEARNESS)[likeliest]
     order = np.lexsort((-best, only_near))
-    for pair in order[best[order] >= min_score]:
+    for pair in order[(best >= floors[likeliest])[order]]:
         (s, o), score = pairs[pair].tolist(), float(best[pair])
         if scene.admit(s, o, only_near[pair]):
             yield {

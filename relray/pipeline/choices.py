@@ -13,6 +13,7 @@ from relray.settings import PRESETS, SHIPPED, Settings
 from relray.storage.uris import absolute
 
 _MODELS = ("detector", "relations", "captioner", "embedder")
+_ONE_THRESHOLD: dict[str, Any] = {"min_place_score": None}  # as in an output that stores none
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[RunOptions, dict[str, Any]]:
@@ -31,8 +32,9 @@ def settings_for(output: str, stored: Mapping[str, Any] | None, asked: dict[str,
     """An output's own settings if it has any. Asking it for others is refused."""
     definite = {name: value for name, value in asked.items() if value is not None}
     if stored is None:
-        return Settings(**_defaults(asked) | definite)
-    kept = Settings(**stored["settings"])
+        chosen = _defaults(asked) | definite
+        return Settings(**(_ONE_THRESHOLD | chosen if "min_edge_score" in chosen else chosen))
+    kept = Settings(**_ONE_THRESHOLD | stored["settings"])
     if kept.detector_side == Settings.detector_side:  # which is as usual as the detector's own
         asked = definite
     wanted = asdict(replace(kept, **asked))
@@ -50,13 +52,15 @@ def settings_for(output: str, stored: Mapping[str, Any] | None, asked: dict[str,
 
 
 def _defaults(asked: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `Settings` suit DETR. They would drop most of what a less sure detector finds."""
+    """Those of `Settings` suit DETR and our BRNN. They would drop much of what others find."""
     if "boxes" in asked:
-        return {"detector_side": None, "min_object_score": 0.0}
+        return {"detector_side": None, "min_object_score": 0.0, "min_edge_score": 0.5}
     if asked.get("labels"):
         return {"detector_side": None, "min_object_score": 0.2, "min_edge_score": 0.04}
     if asked.get("detector", Settings.detector) != Settings.detector:
         return {"detector_side": None, "min_object_score": 0.5, "min_edge_score": 0.25}
+    if asked.get("relations", SHIPPED) != SHIPPED:
+        return {"min_edge_score": 0.5}
     return {}
 
 

@@ -47,6 +47,19 @@ def test_edges_are_distinct_confident_and_blind_to_batch_mates(model, seed, coun
         )
 
 
+def test_places_have_a_threshold_of_their_own(model):
+    p = 0.9 * np.eye(3, dtype=np.float32)[[0, 1, 2, 2]]
+    boxes = np.float32([PERSON, HORSE, [900, 900, 960, 980], [970, 900, 1030, 980]])
+    image = Detections(["person", "horse", "cup"], p, boxes, (1100, 1000))
+
+    def predicates(*thresholds):
+        return {edge["predicate"] for edge in edges(model, [image], *thresholds)[0]}
+
+    assert predicates(0.5) == predicates(0.2, 1) == {"ride"}
+    assert predicates(0.5, 0.2) == {"ride", "next to"}
+    assert predicates(1, 0.2) == {"next to"}
+
+
 def test_next_to_is_said_only_of_what_has_no_other_edge(model):
     boxes = [[200, 200, 260, 280], [270, 200, 330, 280], [340, 200, 400, 280], [40, 240, 600, 470]]
     p = 0.99 * np.eye(2, dtype=np.float32)[[0, 0, 0, 1]]

@@ -27,3 +27,14 @@ def test_an_output_keeps_its_usual_side_and_its_thresholds(preset, kept):
 def test_a_preset_with_another_side_is_refused(first, later):
     with pytest.raises(RelrayError, match="--detector-side is"):
         settings(settings(preset=first), preset=later)
+
+
+def test_a_threshold_for_edges_holds_for_places_too_unless_they_are_given_one():
+    assert settings(min_edge_score=0.8).min_place_score is None
+    assert settings(detector="some/other").min_place_score is None
+    assert settings(min_edge_score=0.8, min_place_score=0.1).min_place_score == 0.1
+
+
+def test_an_output_that_stores_one_threshold_keeps_it_for_all_edges():
+    kept = settings_for("out", {"settings": {"min_edge_score": 0.5}}, {})
+    assert (kept.min_edge_score, kept.min_place_score) == (0.5, None)
