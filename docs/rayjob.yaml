@@ -22,7 +22,7 @@ spec:
           serviceAccountName: relray
           containers:
             - name: ray
-              image: &image registry.example.com/relray:0.2.0
+              image: &image registry.example.com/relray:0.3.0
               resources:
                 limits: { cpu: "4", memory: 16Gi }
     workerGroupSpecs:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,7 +34,7 @@ class Look:
     @cached_property
     def name(self) -> str:
         """Whatever decides the results."""
-        how = f"{self.runtime.device}-{self.runtime.precision}"
+        how = f"{self.runtime.device}-{self.runtime.precision}-{version('relray')}"
         return f"{self.what}-{fingerprint(self.folder)}-{self.side}-{how}"
 
     def view(self, data: bytes) -> tuple[np.ndarray, Size]:

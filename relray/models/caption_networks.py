@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from relray.models import onednn
 from relray.models.caption_objects import EMPTY, GEOMETRY
 
 Context = tuple[Tensor, ...]  # what `encode` keeps of each image; the batch is the first axis
@@ -120,7 +121,7 @@ class AttentiveLstm(nn.Module):
         return self.dropout(self.norm(stream)), after
 
     def logits(self, stream: Tensor) -> Tensor:
-        return nn.functional.linear(stream, self.words.weight, self.word_bias)
+        return onednn.linear(stream, self.words.weight, self.word_bias)
 
 
 class Glance(nn.Module):

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from relray.models.folders import from_pretrained
-from relray.models.int8 import Rounding
+from relray.models.idle_units import HiddenUnits
+from relray.models.int8 import Rounding, round_input
 from relray.models.pixels import Normalise
 
 
@@ -66,19 +67,26 @@ class Detr(nn.Module):
         self.backbone = _backbone(detr.backbone.model, detr.input_projection)
         self.positions = detr.position_embedding
         self.encoder = detr.encoder.layers
-        for layer in self.encoder:
-            layer.mlp.fc1 = nn.Sequential(Rounding(layer.mlp.fc1), layer.mlp.fc1)
-            layer.mlp.fc2 = nn.Sequential(Rounding(layer.mlp.fc2), layer.mlp.fc2)
         self.queries = detr.query_position_embeddings.weight
         self.decoder = detr.decoder.layers
         self.norm = detr.decoder.layernorm
         self.classify = whole.class_labels_classifier
         self.locate = whole.bbox_predictor
 
+        for mlp in (layer.mlp for layer in (*self.encoder, *self.decoder)):
+            mlp.activation_fn = nn.Sequential(mlp.activation_fn, HiddenUnits(mlp.fc1, mlp.fc2))
+        # Whatever is computed for each cell is rounded. The 100 queries cost too little for that.
+        for layer in self.encoder:
+            for names in (["q_proj", "k_proj"], ["v_proj"], ["o_proj"]):
+                round_input([layer.self_attn], names)
+            for name in ("fc1", "fc2"):
+                round_input([layer.mlp], [name])
+        for name in ("k_proj", "v_proj"):
+            round_input([layer.encoder_attn for layer in self.decoder], [name])
+
     def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
         grid = self.backbone(views)  # [batch, 256, height / 32, width / 32]
-        positions = self.positions(grid.shape, grid.device, torch.float32)
-        cells, positions = (x.flatten(2).transpose(1, 2) for x in (grid, positions))
+        cells, positions = grid.flatten(2).transpose(1, 2), self._positions(grid)
         for layer in self.encoder:
             cells = layer(cells, None, positions)
         queries = self.queries.expand(views.shape[0], -1, -1)
@@ -91,3 +99,11 @@ class Detr(nn.Module):
             centres, sizes = self.locate(objects).sigmoid().chunk(2, -1)
             boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], -1)
             return self.classify(objects).softmax(-1)[..., :-1], boxes  # the last is "no object"
+
+    def _positions(self, grid: Tensor) -> Tensor:
+        """[1, cells, 256]. Each channel tells a cell's row or its column, so few are computed."""
+        rows, columns, corner = (
+            self.positions((1, 0, *shape), grid.device, torch.float32).permute(0, 2, 3, 1)
+            for shape in ((grid.shape[2], 1), (1, grid.shape[3]), (1, 1))
+        )
+        return (rows - corner + columns).flatten(1, 2)

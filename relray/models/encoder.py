@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from relray.errors import RelrayError
 from relray.models.folders import from_pretrained
-from relray.models.int8 import Rounding
+from relray.models.int8 import round_input
 from relray.models.network import load_network
 from relray.models.pixels import Normalise
 from relray.models.runtime import Runtime
@@ -36,11 +36,10 @@ class Dinov2(nn.Module):
         self.layers = model.encoder.layer
         self.norm = model.layernorm
         for layer in () if model.config.use_swiglu_ffn else self.layers:
-            attention, mlp = layer.attention, layer.mlp
-            projections = (attention.q_proj, attention.k_proj, attention.v_proj)
-            layer.norm1 = nn.Sequential(layer.norm1, Rounding(*projections))
-            layer.norm2 = nn.Sequential(layer.norm2, Rounding(mlp.fc1))
-            mlp.fc2 = nn.Sequential(Rounding(mlp.fc2), mlp.fc2)
+            for names in (["q_proj", "k_proj", "v_proj"], ["o_proj"]):
+                round_input([layer.attention], names)
+            for name in ("fc1", "fc2"):
+                round_input([layer.mlp], [name])
 
     def forward(self, views: Tensor) -> tuple[Tensor]:
         tokens = self.patches(self.normalise(views))

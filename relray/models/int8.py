@@ -5,7 +5,7 @@ on sample photos, and `quantise` turns the marks into real rounding.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +36,14 @@ class Rounding(nn.Module):
         if self.gain is not None:
             x = x * self.gain
         return torch.fake_quantize_per_tensor_affine(x, *self.grid, 0, 255)
+
+
+def round_input(owners: Sequence[nn.Module], names: Sequence[str]) -> None:
+    """Puts one mark before each owner's layers of these names, which all read the same tensor."""
+    places = [(owner, name, getattr(owner, name)) for owner in owners for name in names]
+    mark = Rounding(*(layer for _, _, layer in places))
+    for owner, name, layer in places:
+        setattr(owner, name, nn.Sequential(mark, layer))
 
 
 class _RoundedWeight(nn.Module):

@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from relray.models import int8
+from relray.models import idle_units, int8
 from relray.models.folders import SHIPPED_FOLDER, fingerprint
 from relray.models.runtime import Runtime
 from relray.models.views import SQUARE_SIDE
@@ -24,7 +24,7 @@ Network = Callable[[Sequence[np.ndarray]], list[Outputs]]
 
 
 def ranges_file(folder: Path) -> Path:
-    """Where the int8 ranges of exactly these weights are, if relray ships any."""
+    """Where the int8 ranges and idle units of exactly these weights are, if relray ships any."""
     return SHIPPED_FOLDER / "int8" / f"{fingerprint(folder)}.safetensors"
 
 
@@ -48,11 +48,13 @@ def load_network(
     def build() -> Traceable:
         module = frozen(architecture(folder))
         if quantised:
-            int8.quantise(module, load_file(ranges))
+            measured = load_file(ranges)
+            idle_units.prune(module, measured)
+            int8.quantise(module, measured)
         example = torch.zeros(1, SQUARE_SIDE, SQUARE_SIDE, 3, dtype=torch.uint8)
         return Traceable(module, (example,), [example.shape if square else [1, -1, -1, 3]])
 
-    recipe = [inspect.getfile(architecture), int8.__file__, *[str(ranges)] * quantised]
+    recipe = [*map(inspect.getfile, (architecture, idle_units, int8)), *[str(ranges)] * quantised]
     digest = hashlib.sha256(b"".join(Path(file).read_bytes() for file in recipe)).hexdigest()
     key = f"{fingerprint(folder)}-{digest[:16]}"
     compiled = Compiled(key, build, threads=runtime.threads, bf16=True)

@@ -13,7 +13,7 @@ MAX_AREA = 4 / 3  # of side x side: a wide photo costs no more than a usual one
 
 def square_view(image: Image.Image) -> np.ndarray:
     """The whole image squashed to [224, 224, 3], for an image encoder."""
-    return np.asarray(image.resize((SQUARE_SIDE, SQUARE_SIDE), Image.Resampling.BICUBIC))
+    return _resized(image, (SQUARE_SIDE, SQUARE_SIDE), "bicubic")
 
 
 def detector_size(size: tuple[int, int], side: int) -> tuple[int, int]:
@@ -25,4 +25,13 @@ def detector_size(size: tuple[int, int], side: int) -> tuple[int, int]:
 
 def detector_view(image: Image.Image, side: int) -> np.ndarray:
     """The whole image as [height, width, 3], never padded: padding changes DETR's answer."""
-    return np.asarray(image.resize(detector_size(image.size, side), Image.Resampling.BILINEAR))
+    return _resized(image, detector_size(image.size, side), "bilinear")
+
+
+def _resized(image: Image.Image, size: tuple[int, int], mode: str) -> np.ndarray:
+    """Pillow's result, to within two levels, in a third of its time or less."""
+    import torch
+
+    pixels = torch.from_numpy(np.array(image))[None].permute(0, 3, 1, 2)
+    pixels = torch.nn.functional.interpolate(pixels, size[::-1], mode=mode, antialias=True)
+    return pixels[0].permute(1, 2, 0).numpy()

@@ -7,10 +7,12 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any
+from unittest.mock import patch
 
 import pyarrow as pa
 import ray
 from ray.data import ActorPoolStrategy, DataContext, Dataset, Datasource, ReadTask
+from ray.data._internal.execution import streaming_executor_state as scheduler
 from ray.data.block import BlockMetadata
 
 from relray.cluster.blocks import ONE_AT_A_TIME, to_block
@@ -18,6 +20,9 @@ from relray.cluster.nodes import on_node, this_node
 from relray.pipeline.chunk import Chunk
 from relray.pipeline.sizing import Pool, Pools
 from relray.pipeline.stages import Assignment, Decoder, ModelWorker
+
+QUICKEST_STEP, SLOWEST_STEP = 0.1, 0.6  # seconds between the steps of Ray Data's scheduler
+STEPS_A_CHUNK = 12
 
 
 def build_graph(assignment: Assignment, pools: Pools) -> Dataset:
@@ -31,7 +36,7 @@ def build_graph(assignment: Assignment, pools: Pools) -> Dataset:
                 label_selector=on_node(this_node()),
             )
             .map_batches(Decoder, **actors(pools.decoders, assignment, blocks_each=2))
-            # The chunks queued at a model worker cover the 0.3 s that Ray takes to send another.
+            # The chunks queued at a model worker cover the steps that Ray takes to send another.
             .map_batches(ModelWorker, **actors(pools.models, assignment, blocks_each=3))
         )
 
@@ -116,6 +121,13 @@ def running(graph: Dataset) -> Iterator[SimpleQueue[pa.Table | Exception]]:
         with warnings.catch_warnings(action="ignore"):
             bundles = graph._build_bundle_iterator(executor)
         threading.Thread(target=collect, name="collect", daemon=True).start()
-        yield arrivals
+        with patch.object(scheduler, "WAIT_FOR_TASK_COMPLETION_TIMEOUT_S", QUICKEST_STEP):
+            yield arrivals
     finally:
         executor.shutdown(force=True)
+
+
+def pace(chunk_seconds: float) -> None:
+    """Slows a running graph's scheduler to suit its chunks. Each step takes the models 5 ms."""
+    step = min(max(chunk_seconds / STEPS_A_CHUNK, QUICKEST_STEP), SLOWEST_STEP)
+    scheduler.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = step

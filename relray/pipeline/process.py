@@ -17,7 +17,7 @@ from relray.errors import RelrayError
 from relray.models.model_set import ModelSet
 from relray.pipeline.backlog import Backlog
 from relray.pipeline.dispatch import Dispatcher
-from relray.pipeline.graph import build_graph, running
+from relray.pipeline.graph import build_graph, pace, running
 from relray.pipeline.ledger import Ledger
 from relray.pipeline.options import RunOptions
 from relray.pipeline.progress import Display, progress_line, say
@@ -110,6 +110,7 @@ class _Loop:
         if isinstance(arrival, Exception):
             raise _ray_failure(arrival) from arrival
         chunk = from_block(arrival)
+        pace(sum(chunk.seconds.values()))
         if settled := self._dispatcher.receive(chunk):
             listed, results = settled
             self._results.append(results)

@@ -132,6 +132,7 @@ class RelationsRecipe(Recipe):
         y = model(model.embed(classes) * shown[..., None], boxes + noise)
         return functional.cross_entropy(y.float(), targets), len(targets)
 
+    @torch.inference_mode()
     def validate(self, model: LabelledBRNN) -> dict[str, float]:
         if self.validation is None or not len(self.validation.related):
             return {}
