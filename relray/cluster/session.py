@@ -24,6 +24,7 @@ from relray.errors import RelrayError
 _PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: the node's address is 127.0.0.1
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # there is no other node to lose
     # Otherwise Ray's two agents outlive a killed driver by a minute.
     "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
 }

@@ -12,10 +12,12 @@ import ray
 import ray.train
 import torch
 from ray.train.torch import TorchTrainer, get_device
+from ray.train.v2._internal.callbacks import DatasetsCallback
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
 from relray.cluster.locations import refuse_vanishing
-from relray.cluster.session import connect
+from relray.cluster.session import connect, is_private
 from relray.errors import RelrayError
 from relray.training import progress
 from relray.training.backend import NoTorchSetUp
@@ -81,7 +83,7 @@ def _until_finished(work: Callable[[], None], placement: Placement, output: Trai
 
 def _run_workers(work: Callable[[], None], placement: Placement) -> None:
     with ExitStack() as stack:
-        trainer = TorchTrainer(
+        trainer = _Trainer(
             lambda: work(),
             torch_config=NoTorchSetUp(),
             scaling_config=ray.train.ScalingConfig(
@@ -101,3 +103,12 @@ def _run_workers(work: Callable[[], None], placement: Placement) -> None:
             trainer.fit()
         except SystemExit:  # Ray's handler of Ctrl-C stops the workers, then exits with 0
             raise KeyboardInterrupt from None
+
+
+class _Trainer(TorchTrainer):
+    """Starts fewer idle actors: whenever one wakes, all of a CPU worker's threads wait."""
+
+    def _create_default_callbacks(self) -> list[Any]:
+        # `stream` makes its own datasets, and a private Ray ends with its driver.
+        unused = (DatasetsCallback, *[PlacementGroupCleanerCallback] * is_private())
+        return [c for c in super()._create_default_callbacks() if not isinstance(c, unused)]
