@@ -13,7 +13,6 @@ from relray.errors import RelrayError
 from relray.models.folders import is_relray_model, read_config
 from relray.models.records import Detections
 from relray.models.runtime import Runtime
-from relray.models.views import detector_view
 
 if TYPE_CHECKING:
     from relray.models.network import Network
@@ -35,6 +34,8 @@ class Detector:
         return [name for name in self.classes if name != UNUSED_CLASS]
 
     def detect(self, images: Sequence[Image.Image]) -> list[Detections]:
+        from relray.models.views import detector_view
+
         views = [detector_view(image, self.side) for image in images]
         return self.detect_views(views, [image.size for image in images])
 

@@ -58,8 +58,14 @@ def load_network(
     digest = hashlib.sha256(b"".join(Path(file).read_bytes() for file in recipe)).hexdigest()
     key = f"{fingerprint(folder)}-{digest[:16]}"
     compiled = Compiled(key, build, threads=runtime.threads, bf16=True)
-    # One image at a time: its activations then stay in the CPU's cache.
-    return lambda views: [tuple(x[0] for x in compiled(view[None])) for view in views]
+
+    def run(views: Sequence[np.ndarray]) -> list[Outputs]:
+        """One at a time, to stay in the CPU's cache, and by shape, as each change takes 10 ms."""
+        order = sorted(range(len(views)), key=lambda index: views[index].shape)
+        results = {index: compiled(views[index][None]) for index in order}
+        return [tuple(x[0] for x in results[index]) for index in range(len(views))]
+
+    return run
 
 
 class TorchNetwork:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch
 from PIL import Image
 
 SQUARE_SIDE = 224
@@ -30,8 +31,6 @@ def detector_view(image: Image.Image, side: int) -> np.ndarray:
 
 def _resized(image: Image.Image, size: tuple[int, int], mode: str) -> np.ndarray:
     """Pillow's result, to within two levels, in a third of its time or less."""
-    import torch
-
     pixels = torch.from_numpy(np.array(image))[None].permute(0, 3, 1, 2)
     pixels = torch.nn.functional.interpolate(pixels, size[::-1], mode=mode, antialias=True)
     return pixels[0].permute(1, 2, 0).numpy()

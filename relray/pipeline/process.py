@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -10,8 +11,9 @@ import ray
 
 from relray.cluster.blocks import from_block
 from relray.cluster.locations import why_unseen
+from relray.cluster.lone_machine import without_cluster_services
 from relray.cluster.nodes import live_nodes, on_node, this_node
-from relray.cluster.session import connect, is_private
+from relray.cluster.session import connect, is_private, named_address
 from relray.cluster.shipping import Parcel
 from relray.errors import RelrayError
 from relray.models.model_set import ModelSet
@@ -40,7 +42,8 @@ def process(
     record: dict[str, Any],
 ) -> None:
     """Commits a result for every image of the backlog. `record` gets the figures, come what may."""
-    with connect(options.address):
+    alone = not ray.is_initialized() and not named_address(options.address)
+    with connect(options.address), without_cluster_services() if alone else nullcontext():
         pools = size_pools(options, backlog.total)
         record.update(device=pools.runtime.device, workers=pools.models.initial)
         say(f"Starting {pools.models.initial} model worker(s) on {pools.runtime.device}.")

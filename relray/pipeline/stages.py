@@ -109,6 +109,7 @@ class Decoder(Stage):
                 "source on S3 or on a disk that every node mounts, and give every node access."
             )
         self._models = self.assignment.models_here()
+        self._side = self._models.decode_side  # imports torch, which is no part of a chunk's time
         self._fetchers = ThreadPoolExecutor(FETCH_THREADS)
 
     def work(self, chunk: Chunk) -> None:
@@ -131,7 +132,7 @@ class Decoder(Stage):
         chunk.seconds.update(fetch=fetching, decode=time.monotonic() - began - fetching)
 
     def _prepare(self, row: dict[str, Any], data: bytes) -> Any:
-        picture = decode(data, self._models.decode_side)
+        picture = decode(data, self._side)
         row.update(
             size_bytes=len(data),
             width=picture.width,
