@@ -29,7 +29,8 @@ class Settings:
     embedder: str = SHIPPED
     min_object_score: float = 0.9  # most of DETR's detections below this are false
     min_edge_score: float = 0.65
-    min_place_score: float | None = 0.3  # for "behind", "next to" and the like. None: as for others
+    # For "behind", "next to" and the like, between objects that are sure. None: as for any edge.
+    min_place_score: float | None = 0.25
 
     def __post_init__(self) -> None:
         if not self.tasks or set(self.tasks) - set(TASKS):

@@ -45,7 +45,7 @@ def _option(flag: str, text: str, **details: Any) -> Callable[[Any], Any]:
 @_option("--embedder", "The model that embeds images for search.", metavar=_MODEL)
 @_option("--min-object-score", "Keep detections from this score up; 0 keeps all.", type=_SHARE)
 @_option("--min-edge-score", "Keep relationships from this score up.", type=_SHARE)
-@_option("--min-place-score", "The same for 'behind', 'next to' and the like.", type=_SHARE)
+@_option("--min-place-score", "The same for 'behind' and the like, of sure objects.", type=_SHARE)
 @_option("--device", "auto: GPUs, if any.", type=click.Choice(DEVICES), envvar="RELRAY_DEVICE")
 @_option("--precision", "auto: the hardware's fastest.", type=click.Choice(PRECISIONS))
 @models_option

@@ -65,6 +65,7 @@ class BRNN(nn.Module):
 
     def __init__(self, dimensions: int, predicates: int, dropout: float = 0.0) -> None:
         super().__init__()
+        self.dimensions = dimensions  # of a word vector
         self.register_buffer("spatial_mean", torch.zeros(SPATIAL))
         self.register_buffer("spatial_std", torch.ones(SPATIAL))
         self.spatial_mlp = nn.Sequential(

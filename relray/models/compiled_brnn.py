@@ -36,8 +36,7 @@ class CompiledBrnn:
     def _compiled(self) -> "Compiled":
         from relray.models.compiled import Compiled, Traceable
 
-        dimensions = self.network.forwards[0].W_x[0].in_features
-        widths = (dimensions, brnn.SPATIAL, dimensions)
+        widths = (self.network.dimensions, brnn.SPATIAL, self.network.dimensions)
         recipe = save(self.network.state_dict()) + inspect.getsource(brnn).encode()
         with torch.inference_mode(False):  # in which `Linear` would not be traceable
             examples = tuple(torch.zeros(2, 2, width) for width in widths)

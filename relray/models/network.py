@@ -54,7 +54,8 @@ def load_network(
         example = torch.zeros(1, SQUARE_SIDE, SQUARE_SIDE, 3, dtype=torch.uint8)
         return Traceable(module, (example,), [example.shape if square else [1, -1, -1, 3]])
 
-    recipe = [*map(inspect.getfile, (architecture, idle_units, int8)), *[str(ranges)] * quantised]
+    recipe = [inspect.getfile(architecture), idle_units.__file__, int8.__file__]
+    recipe += [str(ranges)] * quantised
     digest = hashlib.sha256(b"".join(Path(file).read_bytes() for file in recipe)).hexdigest()
     key = f"{fingerprint(folder)}-{digest[:16]}"
     compiled = Compiled(key, build, threads=runtime.threads, bf16=True)

@@ -23,6 +23,7 @@ PLACES = (
     *("behind", "in the front of", "in front of", "on the left of", "on the right of"),
     *("above", "over", "below", "beneath", "under"),
 )
+SURE = 0.97  # a place is wrong when an object is, so its own threshold is for objects this likely
 
 Edge = dict[str, Any]
 
@@ -34,11 +35,9 @@ def edges(
     min_place_score: float | None = None,
 ) -> list[list[Edge]]:
     """For each image, its rows of the relationships table, best first."""
-    floors = np.full(len(model.predicates), min_score, float)  # one for each predicate
-    if min_place_score is not None:
-        floors[np.isin(model.predicates, PLACES)] = min_place_score
+    floors = min_score, min_score if min_place_score is None else min_place_score
     alike = [_alike(image) for image in images]
-    pairs = [_pairs(image, same, floors.min()) for image, same in zip(images, alike, strict=True)]
+    pairs = [_pairs(image, same, min(floors)) for image, same in zip(images, alike, strict=True)]
     scores = model.score_pairs(images, pairs)
     graphs = (
         islice(_edges(*parts, model.predicates, floors), MAX_EDGES)
@@ -68,14 +67,16 @@ def _edges(
     pairs: np.ndarray,
     scores: np.ndarray,
     predicates: Sequence[str],
-    floors: np.ndarray,
+    floors: tuple[float, float],
 ) -> Iterator[Edge]:
     """Each pair's likeliest predicate, where the scene so far leaves room for it."""
     labels, p, scene = image.labels, image.scores.tolist(), _Scene(image, alike)
     best, likeliest = scores.max(axis=1).astype(float), scores.argmax(axis=1)
     only_near = np.isin(predicates, NEARNESS)[likeliest]
     order = np.lexsort((-best, only_near))
-    for pair in order[(best >= floors[likeliest])[order]]:
+    sure_place = np.isin(predicates, PLACES)[likeliest] & (image.scores[pairs] >= SURE).all(axis=1)
+    passes = best >= np.where(sure_place, floors[1], floors[0])
+    for pair in order[passes[order]]:
         (s, o), score = pairs[pair].tolist(), float(best[pair])
         if scene.admit(s, o, only_near[pair]):
             yield {

@@ -47,16 +47,16 @@ def test_edges_are_distinct_confident_and_blind_to_batch_mates(model, seed, coun
         )
 
 
-def test_places_have_a_threshold_of_their_own(model):
-    p = 0.9 * np.eye(3, dtype=np.float32)[[0, 1, 2, 2]]
+def test_places_of_sure_objects_have_a_threshold_of_their_own(model):
     boxes = np.float32([PERSON, HORSE, [900, 900, 960, 980], [970, 900, 1030, 980]])
-    image = Detections(["person", "horse", "cup"], p, boxes, (1100, 1000))
 
-    def predicates(*thresholds):
+    def predicates(*thresholds, sureness=0.98):
+        p = sureness * np.eye(3, dtype=np.float32)[[0, 1, 2, 2]]
+        image = Detections(["person", "horse", "cup"], p, boxes, (1100, 1000))
         return {edge["predicate"] for edge in edges(model, [image], *thresholds)[0]}
 
-    assert predicates(0.5) == predicates(0.2, 1) == {"ride"}
-    assert predicates(0.5, 0.2) == {"ride", "next to"}
+    assert predicates(0.6) == predicates(0.2, 1) == predicates(0.6, 0.2, sureness=0.95) == {"ride"}
+    assert predicates(0.6, 0.2) == {"ride", "next to"}
     assert predicates(1, 0.2) == {"next to"}
 
 
