@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from torch import nn
 
+from relray.models import idle_units
 from relray.models.boxes import iou
 from relray.models.detector import load_detector
 from relray.models.encoder import ImageEncoder
@@ -95,3 +98,24 @@ def test_a_cpu_without_vnni_computes_in_fp32(monkeypatch):
 @pytest.mark.parametrize("size", [(1, 1), (20_000, 40), (40, 20_000), (8000, 6000)])
 def test_any_shape_becomes_whole_cells_within_the_cap(size):
     assert all(32 <= side <= 1344 and side % 32 == 0 for side in detector_size(size, 800))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3000, 5), (300, 451), (1500, 1100)])
+def test_views_are_pillows_to_within_two_levels(samples, size):
+    photo = samples["coffee"].resize(size)
+    wide = photo.resize(detector_size(size, SIDE), Image.Resampling.BILINEAR)
+    square = photo.resize((224, 224), Image.Resampling.BICUBIC)
+    np.testing.assert_allclose(detector_view(photo, SIDE), np.array(wide, int), atol=2)
+    np.testing.assert_allclose(square_view(photo), np.array(square, int), atol=2)
+
+
+@torch.no_grad()
+def test_leaving_out_idle_units_changes_no_output():
+    torch.manual_seed(0)
+    writer, reader, x = nn.Linear(8, 256), nn.Linear(256, 8), torch.randn(4, 50, 8)
+    writer.bias[torch.randperm(256)[:150]] = -100
+    network = nn.Sequential(writer, nn.ReLU(), idle_units.HiddenUnits(writer, reader), reader)
+    expected = network(x)
+    idle_units.prune(network, idle_units.survey(network, x.split(1)))
+    assert len(writer.weight) == 128  # the 106 that fire, in whole blocks
+    torch.testing.assert_close(network(x), expected)
