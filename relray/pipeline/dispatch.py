@@ -49,13 +49,16 @@ class Dispatcher:
     def finished(self) -> bool:
         return self._backlog.complete and not len(self._backlog) and not self.busy
 
+    @property
+    def workers(self) -> int:
+        return self._pools.models.size_on(list(self._nodes.values()))
+
     def send(self) -> None:
         """Keeps enough chunks in the graph for the pools to be busy, and to want to grow."""
         if time.monotonic() - self._nodes_checked > NODE_CHECK_SECONDS:
             self._check_nodes()
-        cluster = list(self._nodes.values())
-        workers = self._pools.models.size_on(cluster)
-        window = 5 * workers + 2 * self._pools.decoders.size_on(cluster)
+        workers = self.workers
+        window = 5 * workers + 2 * self._pools.decoders.size_on(list(self._nodes.values()))
         if not self._pools.decoders.fixed:  # Ray would start a decoder for most chunks of a burst
             window = min(window, 2 * workers + self._received)
         posted = {}

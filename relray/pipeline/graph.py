@@ -22,7 +22,7 @@ from relray.pipeline.sizing import Pool, Pools
 from relray.pipeline.stages import Assignment, Decoder, ModelWorker
 
 QUICKEST_STEP, SLOWEST_STEP = 0.1, 0.6  # seconds between the steps of Ray Data's scheduler
-STEPS_A_CHUNK = 12
+STEPS_A_CHUNK = 6
 
 
 def build_graph(assignment: Assignment, pools: Pools) -> Dataset:
@@ -127,7 +127,10 @@ def running(graph: Dataset) -> Iterator[SimpleQueue[pa.Table | Exception]]:
         executor.shutdown(force=True)
 
 
-def pace(chunk_seconds: float) -> None:
-    """Slows a running graph's scheduler to suit its chunks. Each step takes the models 5 ms."""
-    step = min(max(chunk_seconds / STEPS_A_CHUNK, QUICKEST_STEP), SLOWEST_STEP)
-    scheduler.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = step
+def pace(chunk_seconds: float, workers: int) -> None:
+    """Lets a running graph's scheduler step just a few times for each chunk that comes out.
+
+    Each step takes 5 ms of a core, which shows on a small machine.
+    """
+    step = chunk_seconds / workers / STEPS_A_CHUNK
+    scheduler.WAIT_FOR_TASK_COMPLETION_TIMEOUT_S = min(max(step, QUICKEST_STEP), SLOWEST_STEP)

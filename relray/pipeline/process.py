@@ -113,7 +113,7 @@ class _Loop:
         if isinstance(arrival, Exception):
             raise _ray_failure(arrival) from arrival
         chunk = from_block(arrival)
-        pace(sum(chunk.seconds.values()))
+        pace(sum(chunk.seconds.values()), self._dispatcher.workers)
         if settled := self._dispatcher.receive(chunk):
             listed, results = settled
             self._results.append(results)
