@@ -81,7 +81,6 @@ def load_detector(
     folder: Path, runtime: Runtime, side: int | None = None, labels: Sequence[str] = ()
 ) -> Detector:
     from relray.models.detr import Detr
-    from relray.models.hub_detectors import HubDetector, OpenVocabularyDetector
     from relray.models.network import load_network
 
     check_detector(folder, labels)
@@ -91,12 +90,14 @@ def load_detector(
 
         classes, network = load_faster_rcnn(folder, runtime)
         return Detector(classes, side, network)
+    if Detr.can_run(_config(folder)):
+        return Detector(detector_classes(folder), side, load_network(Detr, folder, runtime))
+
+    from relray.models.hub_detectors import HubDetector, OpenVocabularyDetector  # takes seconds
+
     if labels:
         return Detector(labels, side, OpenVocabularyDetector(folder, runtime, labels))
-    classes = detector_classes(folder)
-    if Detr.can_run(_config(folder)):
-        return Detector(classes, side, load_network(Detr, folder, runtime))
-    return Detector(classes, side, HubDetector(folder, runtime))
+    return Detector(detector_classes(folder), side, HubDetector(folder, runtime))
 
 
 def _config(folder: Path) -> dict:
