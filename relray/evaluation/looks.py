@@ -6,7 +6,6 @@ from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from relray.errors import ImageError
 from relray.imaging.decode import decode
-from relray.models.folders import fingerprint
+from relray.models.folders import SHIPPED_FOLDER, fingerprint
 from relray.models.runtime import Runtime
 from relray.models.views import detector_view, square_view
 from relray.storage.fetch import fetch_uri
@@ -34,7 +33,8 @@ class Look:
     @cached_property
     def name(self) -> str:
         """Whatever decides the results."""
-        how = f"{self.runtime.device}-{self.runtime.precision}-{version('relray')}"
+        rounding = fingerprint(SHIPPED_FOLDER / "int8")
+        how = f"{self.runtime.device}-{self.runtime.precision}-{rounding}"
         return f"{self.what}-{fingerprint(self.folder)}-{self.side}-{how}"
 
     def view(self, data: bytes) -> tuple[np.ndarray, Size]:

@@ -1,7 +1,7 @@
 """Leaving out the hidden units of a feed-forward layer that no photo makes fire.
 
-A third of DETR's are such. Units that are merely rare must stay: each stands for some class or
-place, and dropping those with 0.2% of the output's energy costs a point of AP.
+A third of DETR's are such. Units that are merely rare must stay: dropping those with just
+0.2% of the output's energy costs a point of AP.
 """
 
 from collections.abc import Iterable, Mapping

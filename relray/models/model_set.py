@@ -46,7 +46,7 @@ class Prepared:
 
 @dataclass(frozen=True)
 class ModelSet:
-    """It holds no weights and needs no torch, so it travels to every task."""
+    """It holds no weights and imports torch late, so it travels to every task."""
 
     settings: Settings
     record: Record

@@ -9,9 +9,10 @@ from torch import nn
 from relray.models import idle_units
 from relray.models.boxes import iou
 from relray.models.detector import load_detector
+from relray.models.detr import Detr
 from relray.models.encoder import ImageEncoder
 from relray.models.folders import from_pretrained, locate
-from relray.models.network import ranges_file
+from relray.models.network import frozen, ranges_file
 from relray.models.pixels import Normalise
 from relray.models.runtime import Runtime
 from relray.models.views import detector_size, detector_view, square_view
@@ -57,6 +58,14 @@ def test_fp32_is_the_published_detr(detr, samples, reference):
     assert reference[0].labels[0] == "person"
     assert reference[0].scores[:3] == pytest.approx(scores.topk(3).values.numpy(), abs=1e-3)
     assert reference[0].boxes[0] == pytest.approx(box, abs=0.1)
+
+
+@torch.inference_mode()
+def test_a_batch_as_a_gpu_gets_it_gives_each_view_its_own_result(detr, samples):
+    views = torch.tensor(np.stack([square_view(samples[name]) for name in ("coffee", "astronaut")]))
+    network = frozen(Detr(detr))
+    for together, alone in zip(network(views), network(views[1:]), strict=True):
+        torch.testing.assert_close(together[1:], alone, atol=1e-3, rtol=0)
 
 
 @torch.inference_mode()
