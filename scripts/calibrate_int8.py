@@ -28,6 +28,7 @@ NETWORKS = {
     "facebook/dinov2-small": (Dinov2, square_view),
 }
 EACH_CLASS = 4
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 def of_every_class(table: Path) -> set[str]:
@@ -44,9 +45,9 @@ def batches(files: list[Path], view: Callable[[Image.Image], np.ndarray]) -> Ite
 
 
 @click.command()
-@click.argument("photos", type=Path)
+@click.argument("photos", type=FOLDER)
 @click.argument("table", type=Path)
-@click.argument("images", type=Path)
+@click.argument("images", type=FOLDER)
 @click.option("--count", default=32, help="How many of the photos, in order of name.")
 def main(photos: Path, table: Path, images: Path, count: int) -> None:
     """Ranges come from PHOTOS. Idle units must also be idle on TABLE's small IMAGES."""
